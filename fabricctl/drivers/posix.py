@@ -10,14 +10,22 @@ from fabricctl.model.requests import Command, Reply, Run, Send
 # In memory, so that a reboot, which loses the change, also frees the device.
 DIRECTORY = "/run/fabricctl"
 
-# `lock` is a symbolic link to the run's name. `step` points at the latest change's own folder,
-# where one rename settles its fate: `armed` becomes `kept` or `fired`, whichever comes first.
+# `lock` is a symbolic link to its format and the run's name. `step` points at the latest change's
+# own folder, whose `run` holds the same two words. There one rename settles the change's fate:
+# `armed` becomes `kept` or `fired`, whichever comes first.
 SCRIPT = r"""# fabricctl transaction
 verb=$1 dir=$2 run=$3
 umask 077
 refuse() { echo "$1" >&2; exit 1; }
-holder() { readlink "$dir/lock"; }
-step=$(readlink "$dir/step") && read -r owner <"$step/run" || step=$dir/none owner=
+lock=fabricctl/lock/1 undo=fabricctl/undo/1
+holder() { held=$(readlink "$dir/lock"); echo "${held#* }"; }
+known() {
+  [ -z "$2" ] || [ "$2" = "$3" ] ||
+    refuse "$1 has the format $2, which is newer than this version reads"
+}
+known_lock() { held=$(readlink "$dir/lock"); known "$dir/lock" "${held%% *}" $lock; }
+step=$(readlink "$dir/step") && read -r form owner <"$step/run" || step=$dir/none form= owner=
+if [ "$verb" != unlock ]; then known_lock; known "$dir/step" "$form" $undo; fi
 pending() {
   [ ! -e "$step/kept" ] && [ ! -e "$step/done" ] && [ -s "$step/pid" ] &&
     kill -0 "$(cat "$step/pid")" 2>/dev/null
@@ -28,17 +36,17 @@ lock)
   if [ "$owner" != "$run" ] && pending; then
     refuse "run $owner has a change here that is waiting to undo itself"
   fi
-  why=$(ln -s -- "$run" "$dir/lock" 2>&1) || [ "$(holder)" = "$run" ] || {
+  why=$(ln -s -- "$lock $run" "$dir/lock" 2>&1) || [ "$(holder)" = "$run" ] || {
     [ -L "$dir/lock" ] && why="locked by run $(holder)"
     refuse "$why"
   } ;;
 unlock)
-  if [ "$4" = force ] || [ "$(holder)" = "$run" ]; then rm -f "$dir/lock"; fi ;;
+  if [ "$4" = force ] || [ "$(holder)" = "$run" ]; then known_lock; rm -f "$dir/lock"; fi ;;
 arm)
   [ ! -L "$dir/lock" ] || [ "$(holder)" = "$run" ] || refuse "locked by run $(holder)"
   if pending; then refuse "run $owner has a change here that is not confirmed yet"; fi
   mkdir -p "$dir" && rm -rf "$step" && step=$(mktemp -d "$dir/step.XXXXXX") &&
-    echo "$run" >"$step/run" && cat >"$step/armed" && ln -sfn "$step" "$dir/step" || exit
+    echo "$undo $run" >"$step/run" && cat >"$step/armed" && ln -sfn "$step" "$dir/step" || exit
   [ "$4" != none ] || exit 0
   # A scope of its own, or logind may end the timer with our login.
   scope="systemd-run --scope --quiet --no-ask-password"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
+from fabricctl.drivers import stamps
 from fabricctl.drivers.host import etc, mtu
 from fabricctl.drivers.host.configuration import Configuration, digest
 from fabricctl.drivers.host.hardware import OURS, SYSTEMD, UDEV, UDEV_RULES, Hardware
@@ -15,7 +16,7 @@ from fabricctl.model.requests import Reply, Run
 from fabricctl.model.settings import DEVICE, Change, Edit, Unknown, Unsupported, Value, Wanted
 from fabricctl.model.state import PortState
 
-# Of the three files together. The script names it, since only that is read back.
+# Of the three files together.
 FORMAT = "fabricctl/boot-script/1"
 SCRIPT = f"{OURS}/boot.sh"
 SERVICE = "fabricctl-boot.service"
@@ -26,23 +27,22 @@ PATHS = (SCRIPT, UNIT, RULES)
 
 NO_UDEV = Unsupported("udev is not running, so nothing can reapply settings when a NIC appears")
 
+_HEADING = stamps.heading(FORMAT)
 _PREAMBLE = f"""#!/bin/sh
-{etc.HEADER}
-# Format {FORMAT}
+{_HEADING}
 # Given the name of a netdev or an RDMA device, it sets only the NICs that rest on that one.
 {SYSTEM_PATH}
 {STEP}
 only=$1
 concerns() {{ for name; do [ "${{only:-$name}}" != "$name" ] || return 0; done; return 1; }}
 """
-_FORMAT = re.compile(r"(?m)^# Format (fabricctl/boot-script/[1-9][0-9]{0,8})$")
 _SECTION = re.compile(
     r"(?m)^# (?P<nic>\S+): (?P<settings>.*)\n"
     r"if concerns (?P<devices>[\w. -]+); then\n(?s:.*?)^fi\n"
 )
 
 # udev's run can come before configfs is mounted, and before the network's manager has its say.
-_UNIT = f"""{etc.HEADER}
+_UNIT = f"""{_HEADING}
 [Unit]
 Description=Reapply the RDMA settings of fabricctl
 Wants=network-online.target
@@ -60,11 +60,8 @@ def parse(reply: Reply, host: Hardware) -> Mapping[str, str] | Unknown | Unsuppo
     for path in PATHS:
         if path in reply.unreadable or not reply.ok:
             return Unknown(f"{path}: {reply.unreadable.get(path, 'no answer')}")
-    if (named := _FORMAT.search(reply.files.get(SCRIPT, ""))) and named[1] != FORMAT:
-        return Unknown(
-            f"{SCRIPT} has the format {named[1]}, which is newer than this version reads"
-        )
-    return {path: reply.files[path] for path in PATHS if path in reply.files}
+    files = {path: reply.files[path] for path in PATHS if path in reply.files}
+    return stamps.newer(files, FORMAT) or files
 
 
 @lru_cache(maxsize=256)
@@ -150,7 +147,7 @@ def _rule(names: set[str], systemd: bool) -> str:
     # A device that udev renames has its lasting name only in the "move" that follows.
     match = f'ACTION=="add|move", SUBSYSTEM=="net|infiniband", KERNEL=="{"|".join(sorted(names))}"'
     again = f', RUN+="/bin/systemctl --no-block start {SERVICE}"' if systemd else ""
-    return _lines(etc.HEADER, f'{match}, RUN+="/bin/sh {SCRIPT} %k"{again}')
+    return _lines(_HEADING, f'{match}, RUN+="/bin/sh {SCRIPT} %k"{again}')
 
 
 def _lines(*lines: str) -> str:

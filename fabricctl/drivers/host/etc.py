@@ -9,7 +9,6 @@ from fabricctl.drivers.nic.base import as_root
 from fabricctl.drivers.posix import complaint
 from fabricctl.model.requests import Command, Run, Send, write_file
 
-HEADER = "# Written by fabricctl, which replaces any edit."
 # Or a crash just after the change could leave them empty.
 _SYNC = as_root("sync", "-f", "/etc")
 # By folder, the command that removes it if it is empty.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fabricctl.drivers.host.etc import HEADER
+from fabricctl.drivers import stamps
 from fabricctl.drivers.host.hardware import LIMITS
 from fabricctl.drivers.nic.base import Refused
 from fabricctl.model.findings import Finding, Severity
@@ -12,6 +12,7 @@ from fabricctl.model.machine import LEAST_MEMLOCK_KIB
 from fabricctl.model.requests import Reply
 from fabricctl.model.settings import Known, Reading, Unknown, Value
 
+FORMAT = "fabricctl/memlock/1"
 OUR_LOGIN, MAIN = "/proc/self/limits", "/etc/security/limits.conf"
 FILE = f"{LIMITS}/99-fabricctl.conf"
 PATTERNS = (OUR_LOGIN, MAIN, f"{LIMITS}/*.conf")
@@ -32,6 +33,8 @@ def parse(reply: Reply) -> Memlock:
     """What the files give every user. Where they say nothing, what our own login inherited."""
     if unread := [path for path in reply.unreadable if path.startswith("/etc/security")]:
         return Memlock(Unknown(f"{unread[0]}: {reply.unreadable[unread[0]]}"))
+    if newer := stamps.newer({FILE: reply.files.get(FILE, "")}, FORMAT):
+        return Memlock(newer)
     limits, sources = _configured(reply.files)
     soft = limits.get("soft", of_process(reply.files.get(OUR_LOGIN, "")))
     if soft is None:
@@ -53,7 +56,7 @@ def own_line(limits: str) -> str:
 
 def content(value: Value) -> str:
     # On Debian the wildcard leaves root out.
-    return f"{HEADER}\n* - memlock {value}\nroot - memlock {value}\n"
+    return f"{stamps.heading(FORMAT)}\n* - memlock {value}\nroot - memlock {value}\n"
 
 
 def changed(old: Memlock, value: Value) -> Memlock:

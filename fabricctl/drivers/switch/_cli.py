@@ -7,10 +7,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 from fabricctl.drivers.base import Rejected, Transaction, Unreadable
+from fabricctl.drivers.stamps import too_new
 from fabricctl.drivers.switch._shell import json_in
 from fabricctl.model.requests import Capture, Cli, Command, Send
 
-MARKER = "fabricctl-lock-"
+# Then the version of fabricctl/lock/1 and the run. Every release takes any such name as a lock.
+ANY_MARKER = "fabricctl-lock-"
+MARKER = f"{ANY_MARKER}v1-"
 LOOKS = 3
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
@@ -48,6 +51,13 @@ def dig(document: Any, *keys: str) -> Any:
     return document
 
 
+def _holder(marker: str) -> str:
+    """Raises `Rejected` for a later release's lock, which is neither taken nor removed."""
+    if (named := re.match(rf"{ANY_MARKER}v([0-9]+)-", marker)) and named[0] != MARKER:
+        raise Rejected(too_new(f"its lock {marker}", f"fabricctl/lock/{named[1]}"))
+    return marker.removeprefix(MARKER)
+
+
 class CliTransaction(Transaction):
     """Types one line at a time, since only the wording of a reply tells that it failed.
 
@@ -75,21 +85,25 @@ class CliTransaction(Transaction):
     def remove_marker(self, send: Send, name: str) -> None: ...
 
     def lock(self, send: Send) -> None:
-        holders = self._holders(send)
-        if not holders:
-            self.add_marker(send, MARKER + self.run)
-            holders = self._holders(send)
-            if self.run in holders and holders[1:]:
-                self.remove_marker(send, MARKER + self.run)
-        if others := [run for run in holders if run != self.run]:
-            raise Rejected(f"it is locked by run {others[0]}")
-        if not holders:
+        ours = MARKER + self.run
+        locks = self._locks(send)
+        if not locks:
+            self.add_marker(send, ours)
+            locks = self._locks(send)
+            if ours in locks and locks[1:]:
+                self.remove_marker(send, ours)
+        if others := [name for name in locks if name != ours]:
+            raise Rejected(f"it is locked by run {_holder(others[0])}")
+        if not locks:
             raise Rejected("the lock could not be written: is the switch's storage full?")
 
     def unlock(self, send: Send, *, force: bool = False) -> None:
-        self.clear_markers(
-            send, lambda: [MARKER + r for r in self._holders(send) if force or r == self.run]
-        )
+        def listed() -> list[str]:
+            names = [name for name in self._locks(send) if force or name.endswith(f"-{self.run}")]
+            holders = {name: _holder(name) for name in names}
+            return [name for name, run in holders.items() if force or run == self.run]
+
+        self.clear_markers(send, listed)
 
     def clear_markers(self, send: Send, listed: Callable[[], list[str]]) -> None:
         """Until several looks running find none, as a garbled listing looks like an empty one."""
@@ -100,8 +114,8 @@ class CliTransaction(Transaction):
             for name in names:
                 self.remove_marker(send, name)
 
-    def _holders(self, send: Send) -> list[str]:
-        return sorted(set(re.findall(rf"{MARKER}({_WORD.pattern})", self.list_markers(send))))
+    def _locks(self, send: Send) -> list[str]:
+        return sorted(set(re.findall(ANY_MARKER + _WORD.pattern, self.list_markers(send))))
 
     def ask(self, send: Send, line: str | Command, timeout: float | None = None) -> str:
         """The reply to one line. Raises `Rejected` if it holds an error."""

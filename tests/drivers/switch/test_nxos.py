@@ -265,7 +265,7 @@ def test_abort_never_rolls_back_over_a_later_change(bench):
     bench.model.type(f"interface {OTHER}\nmtu 4000")
     bench.do("abort")
     assert bench.model.forwarding(OTHER).mtu == 4000
-    assert list(bench.model.state["checkpoints"]) == ["fabricctl-lock-run-1"]
+    assert list(bench.model.state["checkpoints"]) == ["fabricctl-lock-v1-run-1"]
 
 
 def test_a_write_that_was_cut_off_is_not_rolled_back_over_other_work(bench):

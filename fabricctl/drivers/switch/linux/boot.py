@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 
+from fabricctl.drivers import stamps
 from fabricctl.drivers.switch._readings import CannotSet
 from fabricctl.drivers.switch.linux import hashing
 from fabricctl.drivers.switch.linux.native import Native, native_of
@@ -12,17 +13,20 @@ from fabricctl.model.requests import Run, write_file
 from fabricctl.model.settings import DEVICE, Change, Edit, Known, Reading, Unknown, Wanted
 from fabricctl.model.state import DeviceState
 
+FORMAT = "fabricctl/switch-boot/1"
 SETTING = "persisted"
 RULES = "/etc/udev/rules.d/90-fabricctl-switch.rules"
 SYSCTLS = "/etc/sysctl.d/90-fabricctl-switch.conf"
 FILES = {RULES: "the ports' MTU", SYSCTLS: "the ECMP hash"}
-_HEADER = "# Written by fabricctl, which overwrites any edit.\n"
+_HEADER = f"{stamps.heading(FORMAT)}\n"
 # udev reads other characters as patterns or quotes.
 _PLAIN = re.compile(r"[\w.-]+", re.ASCII)
 
 
 def read(files: Mapping[str, str] | None) -> Reading:
-    return Unknown("its boot files could not be read") if files is None else Known(_digest(files))
+    if files is None:
+        return Unknown("its boot files could not be read")
+    return stamps.newer(files, FORMAT) or Known(_digest(files))
 
 
 def cautions(name: str, files: Mapping[str, str] | None) -> Iterator[Finding]:
@@ -53,6 +57,8 @@ def contents(native: Native, wanted: Wanted) -> dict[str, str]:
 def persist(state: DeviceState, wanted: Wanted) -> list[Edit]:
     native = native_of(state)
     old = native.boot_files or {}
+    if stamps.newer(old, FORMAT):
+        return []
     try:
         texts = contents(native, wanted)
     except CannotSet:
