@@ -3,6 +3,7 @@
 import re
 import shlex
 import signal
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class Task:
         return self.command(f"{RUN}={run}", f"{RANK}={rank}")
 
 
-class Launcher:
+class Launcher(ABC):
     """With `relayed`, it prints the commands of its daemons, for us to run on their hosts."""
 
     # What it puts before a rank's lines, with the rank in the first group.
@@ -46,9 +47,9 @@ class Launcher:
     def __init__(self, program: str, *, relayed: bool = False) -> None:
         self.program, self.relayed = program, relayed
 
+    @abstractmethod
     def argv(self, tasks: Sequence[Task], run: str, limit_s: float) -> list[str]:
         """The tasks of one node are next to each other."""
-        raise NotImplementedError
 
     def daemons(self, out: str, nodes: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Each node and line of shell that it has asked for so far."""

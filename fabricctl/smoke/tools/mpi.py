@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -37,19 +38,19 @@ class MpiRunner(ToolRunner):
         is_hpcx = self.tools.mpi == "hpcx"
         self._folders = (*self.tools.folders, *[HPCX_HOME] * is_hpcx)
 
-    def program_names(self, trial: Trial) -> tuple[str, ...]:
-        raise NotImplementedError
+    @abstractmethod
+    def program_names(self, trial: Trial) -> tuple[str, ...]: ...
 
-    def arguments(self, trial: Trial, iterations: int) -> tuple[str, ...]:
-        raise NotImplementedError
+    @abstractmethod
+    def arguments(self, trial: Trial, iterations: int) -> tuple[str, ...]: ...
 
+    @abstractmethod
     def variables(self, rank: Rank, mpi: str, *, shares_host: bool) -> Mapping[str, str]:
         """What ties a rank to its NIC, and makes it say how it sends."""
-        raise NotImplementedError
 
+    @abstractmethod
     def rows(self, trial: Trial, out: str) -> list[Row]:
         """With sizes as nccl-tests counts them."""
-        raise NotImplementedError
 
     def objection(self, trial: Trial, outs: Sequence[str]) -> Failure | None:
         """Why the ranks' output is not that of one collective."""

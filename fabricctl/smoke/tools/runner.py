@@ -1,5 +1,6 @@
 """What the runners of external tools share: NICs, GPUs, and trials side by side."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -63,7 +64,7 @@ class Refusal(Exception):
         self.failures = failures
 
 
-class ToolRunner:
+class ToolRunner(ABC):
     name: str
     memory: Literal["host", "gpu"] = "host"
     patterns: frozenset[Pattern]
@@ -86,8 +87,8 @@ class ToolRunner:
     def close(self) -> None:
         self.hosts.close()
 
-    def measure(self, trial: Trial, ranks: Sequence[Rank]) -> Result:
-        raise NotImplementedError
+    @abstractmethod
+    def measure(self, trial: Trial, ranks: Sequence[Rank]) -> Result: ...
 
     def limit_s(self, trial: Trial) -> float:
         return self.hosts.options.timeout + SLACK * trial.seconds
