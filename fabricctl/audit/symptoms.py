@@ -30,7 +30,7 @@ def _shown(subject: Subject, finding: Finding) -> Finding:
     # Each of a host's NICs has its own say. A switch's first port speaks for dozens.
     named = _components(finding) if device in subject.inventory.hosts else (finding.component,)
     ports, lines = ethernet_ports(subject), []
-    for end in [end for each in named for end in ends(subject, Port(*each.partition(":")[::2]))]:
+    for end in [end for each in named for end in ends(subject, Port.parse(each))]:
         state = ports.get(end)
         if state and state.recent and not state.recent.by.keys().isdisjoint(harm):
             lines += Window(state.recent, True).said(end, *harm)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fabricctl.audit.waivers import is_waived
 from fabricctl.diagnose import SETTINGS_THAT_DROP, is_local
 from fabricctl.model.findings import Finding, Report, Severity
-from fabricctl.model.inventory import Inventory, Port
+from fabricctl.model.inventory import Inventory, ports_in
 from fabricctl.smoke.verdict import UNSTEERED
 
 SYMPTOMS = ("slow-collective", "collective-failed")
@@ -124,8 +124,7 @@ class _Causes:
 
     def _around(self, component: str) -> Iterator[str]:
         """Its ports, the far ends of their cables, and the devices that have them."""
-        for end in component.split("->"):
-            port = Port(*end.partition(":")[::2])
+        for port in ports_in(component):
             for each in filter(None, (port, self._peers.get(port))):
                 yield from (str(each), each.device)
 

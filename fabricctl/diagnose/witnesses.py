@@ -56,7 +56,7 @@ def _links(finding: Finding, inventory: Inventory) -> dict[str, tuple[Port, Port
     peers, links = inventory.peers(), {}
     for name in names:
         near, _, far = name.partition("->")
-        port = Port(*near.partition(":")[::2])
+        port = Port.parse(near)
         if str(peers.get(port)) == far and inventory.fabric_of(port).kind != "infiniband":
             links[name] = port, peers[port]
     return links

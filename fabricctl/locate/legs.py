@@ -61,7 +61,7 @@ class _Finder:
     def __init__(self, graph: Graph, observations: Observations) -> None:
         self.graph = graph
         self.seen = observations
-        self.ports = [Port(*name.partition(":")[::2]) for name in observations.names]
+        self.ports = [Port.parse(name) for name in observations.names]
         self.unlisted: dict[Unlisted, int] = {}
         # The first legs are the graph's links, each alone.
         self.leg_count = len(graph)

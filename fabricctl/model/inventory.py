@@ -22,10 +22,21 @@ class Port(NamedTuple):
     def __str__(self) -> str:
         return f"{self.device}:{self.name}" if self.name else self.device
 
+    @classmethod
+    def parse(cls, text: str) -> "Port":
+        """The reverse of `str`. A device alone has the empty port."""
+        device, _, name = text.partition(":")
+        return cls(device, name)
+
 
 def direction(source: Port, target: Port) -> str:
     """The component name of one direction of a link."""
     return f"{source}->{target}"
+
+
+def ports_in(component: str) -> list[Port]:
+    """The one port that it names, or a direction's source and target."""
+    return [Port.parse(end) for end in component.split("->")]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fabricctl.files.fast_json import compact
-from fabricctl.files.lasting import lasting_name
+from fabricctl.files.lasting import fabric_key
 from fabricctl.files.stored import read_document, write_atomically
 from fabricctl.files.text import bad_file
 from fabricctl.model.errors import FabricctlError
@@ -23,8 +23,7 @@ FORMAT = "fabricctl/simulation/1"
 
 def location(inventory: Inventory, state_dir: Path) -> Path:
     """One simulation for each inventory file, or for each list of hosts."""
-    key = lasting_name(inventory.path) if inventory.path else ",".join(sorted(inventory.hosts))
-    digest = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
+    digest = hashlib.sha256(fabric_key(inventory).encode(errors="surrogateescape")).hexdigest()
     return state_dir / "simulations" / f"{digest[:16]}.json"
 
 

@@ -109,10 +109,10 @@ def _counted(component: str, later: Snapshot) -> tuple[int, int] | None:
     """Its discards and its bad frames, or None unless its switches' counters were all read."""
     near, arrow, far = component.partition("->")
     ends: list[tuple[Port, tuple[str, ...], tuple[str, ...]]] = [
-        (Port(*near.partition(":")[::2]), SENDER_DROPS, ())
+        (Port.parse(near), SENDER_DROPS, ())
     ]
     if arrow:
-        ends.append((Port(*far.partition(":")[::2]), ("drops.rx",), BAD_FRAMES))
+        ends.append((Port.parse(far), ("drops.rx",), BAD_FRAMES))
     elif state := later.states.get(component):
         ends = [(Port(component, name), (*SENDER_DROPS, "drops.rx"), ()) for name in state.ports]
     discards, errors, is_read = 0, 0, False

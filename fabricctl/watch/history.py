@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fabricctl.files.lasting import lasting_name
+from fabricctl.files.lasting import fabric_key
 from fabricctl.model.findings import Finding, Report, Severity
 from fabricctl.model.inventory import Inventory
 from fabricctl.watch import changes, identity
@@ -32,9 +32,7 @@ class PastRun(NamedTuple):
 
 
 def fabric_name(inventory: Inventory) -> str:
-    """Its inventory's path, or without one its hosts."""
-    name = lasting_name(inventory.path) if inventory.path else ",".join(sorted(inventory.hosts))
-    return _text(name)
+    return _text(fabric_key(inventory))
 
 
 def fabric_names(database: Database) -> list[str]:

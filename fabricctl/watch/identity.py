@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fabricctl.model.findings import Finding, Severity
-from fabricctl.model.inventory import Inventory, Port
+from fabricctl.model.inventory import Inventory, Port, ports_in
 
 # The inference moves between these as evidence grows.
 _LOSSES = ("silent-loss", "black-hole", "unexplained-loss")
@@ -21,8 +21,8 @@ def keys(finding: Finding) -> set[tuple[str, str]]:
 
 
 def ends(names: Iterable[str]) -> set[Port]:
-    """The ports in these components. A device alone has the empty port."""
-    return {Port(*end.partition(":")[::2]) for name in names for end in name.split("->")}
+    """The ports in these components."""
+    return {port for name in names for port in ports_in(name)}
 
 
 def devices(names: Iterable[str]) -> set[str]:

@@ -16,6 +16,7 @@ from fabricctl.change.rollout import Rollout
 from fabricctl.change.runs import journal_path
 from fabricctl.drivers.base import Rejected
 from fabricctl.model.findings import Finding
+from fabricctl.model.inventory import ports_in
 from fabricctl.model.settings import Change, Desired, Wanted, show
 from fabricctl.model.state import Purpose, Snapshot
 from fabricctl.model.vocabulary import SETTINGS, term
@@ -37,7 +38,7 @@ def drifted(findings: Iterable[Finding]) -> dict[str, set[tuple[str, str]]]:
     found = defaultdict(set)
     for finding in (each for each in findings if each.kind in KINDS):
         for name in (finding.component, *finding.also):
-            port = evidence.ports_in(name)[0]
+            port = ports_in(name)[0]
             found[port.device].add((port.name, finding.kind))
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Set
 from functools import cached_property
 
 from fabricctl.model.findings import Finding, Report, Severity
-from fabricctl.model.inventory import Inventory, Link, Port, direction
+from fabricctl.model.inventory import Inventory, Link, Port, direction, ports_in
 
 LOSS = frozenset({"silent-loss", "black-hole"})
 # A link that spoils frames loses them too, and is shut if probes confirm that it does.
@@ -25,10 +25,6 @@ def errors(report: Report) -> list[Finding]:
 def is_thin(finding: Finding) -> bool:
     """A finding with alternatives always has `confirm`, however strong its evidence."""
     return finding.confirm is not None and not finding.alternatives
-
-
-def ports_in(component: str) -> list[Port]:
-    return [Port(*end.partition(":")[::2]) for end in component.split("->")]
 
 
 def cable_name(ends: Iterable[Port]) -> str:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from fabricctl.model.findings import Finding, Report, Severity
-from fabricctl.model.inventory import Port
-from fabricctl.watch.healing import evidence
+from fabricctl.model.inventory import Port, ports_in
 from fabricctl.watch.healing.ledger import Record
 
 # A port that is shut also sends no light.
@@ -25,20 +24,20 @@ def excused(report: Report, records: Iterable[Record], audited_at: float) -> Rep
         if finding.kind != "link-flapping" or not _is_on(finding, moved)
         for kept in _reworded(finding, shut)
     )
-    gaps = (u for u in report.unchecked if not set(evidence.ports_in(u.component)) <= shut.keys())
+    gaps = (u for u in report.unchecked if not set(ports_in(u.component)) <= shut.keys())
     return replace(report, findings=tuple(dict.fromkeys(findings)), unchecked=tuple(gaps))
 
 
 def _is_on(finding: Finding, ports: Iterable[Port]) -> bool:
     named = (finding.component, *finding.also)
-    return {port for name in named for port in evidence.ports_in(name)} <= set(ports)
+    return {port for name in named for port in ports_in(name)} <= set(ports)
 
 
 def _reworded(finding: Finding, shut: Mapping[Port, Record]) -> Iterator[Finding]:
     if finding.kind not in _WHILE_SHUT or not _is_on(finding, shut):
         yield finding
     elif finding.kind == "link-down":
-        record = shut[evidence.ports_in(finding.component)[0]]
+        record = shut[ports_in(finding.component)[0]]
         yield Finding(
             "out-of-service",
             Severity.INFO,

@@ -10,7 +10,7 @@ from fabricctl.change.wiring import Wiring
 from fabricctl.drivers.base import Rejected, Shutdown
 from fabricctl.drivers.host import usage
 from fabricctl.model.findings import Finding, Report
-from fabricctl.model.inventory import Link, Port, Switch
+from fabricctl.model.inventory import Link, Port, Switch, ports_in
 from fabricctl.model.settings import Unknown
 from fabricctl.model.state import DeviceState, Purpose
 from fabricctl.snapshot import read_device
@@ -48,7 +48,7 @@ class Links(Remedy):
         return set() if evidence.is_thin(finding) else self.suspects(finding)
 
     def look_again(self, fabric: Fabric, component: str, incident: Incident) -> Report:
-        ways = evidence.both_ways(*evidence.ports_in(component))
+        ways = evidence.both_ways(*ports_in(component))
         named = [way for way in ways if way in incident.finding.places]
         others = self.places.controls(component, self._watched)
         return fabric.probe_again([*(named or ways), *others])
