@@ -5,14 +5,15 @@ few shapes, so each shape is looked up once, and whole blocks are then sorted by
 """
 
 import re
-import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import compress, repeat
-from operator import contains, is_, not_, or_
+from operator import is_
 
 from fabricctl.explain.case import Case, Clue, Line
 from fabricctl.explain.rules import Flood, Reading, Rule
+from fabricctl.explain.sieve import Sieve, words_of
 from fabricctl.model.findings import Unchecked
 
 # Lines of one rule that are read in full, before its `Flood` applies.
@@ -22,11 +23,10 @@ MOST_SIFTED, STRIDE = 200_000, 16
 MOST_DISTINCT = 40_000
 MOST_SHAPE_BYTES = 2**24
 MOST_FOLLOWED = 200_000
+MOST_WORD_SETS = 4_096
 WINDOW = 2_000
 
 _NOISE = b"0123456789abcdef"
-_WORD = (string.ascii_letters + string.digits + "_\n").encode()
-_SPACED = bytes(byte if byte in _WORD else 32 for byte in range(256))
 # NCCL's HOST:PID:TID, the [HOST:PID:...] of UCX and Open MPI, and syslog's.
 _HOST = re.compile(
     r"(?<![\w.-])(?:(\w[\w.-]*+):\d++:\d++ \[-?\d+\] "
@@ -59,6 +59,8 @@ class Scanner:
             for word in rule.words.split() or [""]:
                 self._by_word[word.encode()].append(index)
         self._words = frozenset(self._by_word)
+        self._sieve = Sieve(self._words)
+        self._rules_with = lru_cache(MOST_WORD_SETS)(self._find_rules)
         self._known: set[bytes] = set()
         self._known_bytes = 0
         self._live: dict[bytes, Rule] = {}
@@ -142,15 +144,18 @@ class Scanner:
         self._known_bytes += sum(map(len, fresh)) + 100 * len(fresh)
         examples = list(map(dict(zip(shapes, lines, strict=True)).__getitem__, fresh))
         text = b"\n".join(examples)
+        marked = [n for n, line in enumerate(examples) if b"@" in line] if b"@" in text else []
         if b"\x1b" in text or b"^" in text or b"#" in text or b"\\" in text:
             text = _ESCAPE.sub(b"", text).replace(b"\\n", b" ")
-        spaced = text.translate(_SPACED).split(b"\n")
-        worded = map(not_, map(self._words.isdisjoint, map(bytes.split, spaced)))
-        hopeful = map(or_, worded, map(contains, examples, repeat(ord("@"))))
-        for shape, line in compress(zip(fresh, examples, strict=True), hopeful):
-            fits = (rule for part in _parts(line) for rule, _, _ in self._matches(part, False))
-            if (rule := next(fits, None)) is not None:
-                self._live[shape] = rule
+        for place in self._sieve.places(text).union(marked):
+            if rule := self._first_fit(examples[place]):
+                self._live[fresh[place]] = rule
+
+    def _first_fit(self, line: bytes) -> Rule | None:
+        for part in _parts(line):
+            for rule, _, _ in self._matches(part, followed=False):
+                return rule
+        return None
 
     def _is_stale(self, rule: Rule, block: bytes) -> bool:
         if self._uses[rule] < MOST_SIFTED:
@@ -223,22 +228,29 @@ class Scanner:
 
     def _matches(self, text: str, followed: bool) -> Iterator[tuple[Rule, re.Match[str], str]]:
         """Each rule that fits, with the `HOST: ` that pdsh or srun put before the line."""
-        words = {*self._words.intersection(text.encode().translate(_SPACED).split())}
-        words.update([b"@"] * ("@" in text), [b""] * followed)
-        indexes = {index for word in words for index in self._by_word.get(word, ())}
-        rules = [self._rules[index] for index in sorted(indexes)]
+        words = self._words.intersection(words_of(text.encode()))
+        anchored, rules = self._rules_with(words, "@" in text, followed)
         start = prefix.end() if (prefix := _PREFIX.match(text)) else 0
         label = _LABEL.match(text, start)
         # `NAME: 7` is a counter before it is a bare number from a host of that name.
-        for rule in rules:
-            if rule.anchored and (match := rule.pattern.match(text, start)):
+        for rule in anchored:
+            if match := rule.pattern.match(text, start):
                 yield rule, match, ""
-        for rule in sorted(rules, key=lambda rule: not rule.words):
+        for rule in rules:
             if not rule.anchored:
                 if match := rule.pattern.search(text):
                     yield rule, match, label[1] if label and label.end() <= match.start() else ""
             elif label and (match := rule.pattern.match(text, label.end())):
                 yield rule, match, label[1]
+
+    def _find_rules(
+        self, words: frozenset[bytes], has_at: bool, followed: bool
+    ) -> tuple[list[Rule], list[Rule]]:
+        """The anchored rules to try, and then all of them, with the wordless last."""
+        keys = [*words, *[b"@"] * has_at, *[b""] * followed]
+        indexes = {index for key in keys for index in self._by_word.get(key, ())}
+        rules = [self._rules[index] for index in sorted(indexes)]
+        return [r for r in rules if r.anchored], sorted(rules, key=lambda rule: not rule.words)
 
     def _host(self, reading: Reading, rule: Rule, text: str, label: str) -> str:
         if not rule.anchored:
@@ -253,15 +265,22 @@ class Scanner:
         return label or reading.default_host
 
 
-def _parts(raw: bytes) -> Iterator[str]:
+def _parts(raw: bytes) -> Iterable[str]:
     """A line as it was shown: progress bars and JSON put several on one."""
-    text = _ESCAPE.sub(b"", raw).decode(errors="replace").rstrip()
+    text = raw.decode(errors="replace")
+    if "\x1b" in text or "^" in text or "#" in text or "\\" in text:
+        text = _ESCAPE.sub(b"", raw).decode(errors="replace")
+    text = text.rstrip()
     if not text.isascii():
         text = text.replace("\xa0", " ")
     if "\\" in text:
         text = text.replace("\\u003c", "<").replace("\\u003e", ">")
     if "](" in text:
         text = _LINK.sub(r"\1", text)
-    for part in _BREAK.split(text):
-        for start in range(0, max(1, len(part) - WINDOW // 4), WINDOW * 3 // 4):
-            yield part[start : start + WINDOW]
+    if len(text) <= WINDOW and "\r" not in text and "\\" not in text:
+        return (text,)
+    return (
+        part[start : start + WINDOW]
+        for part in _BREAK.split(text)
+        for start in range(0, max(1, len(part) - WINDOW // 4), WINDOW * 3 // 4)
+    )
