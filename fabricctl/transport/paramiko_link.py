@@ -48,6 +48,17 @@ class _NothingAfterClose:
         return getattr(self._transport, name)
 
     def _send_user_message(self, message: paramiko.Message) -> None:
+        if threading.current_thread() is self._transport:
+            # Sending waits for a key exchange to end, which only that thread can bring about.
+            threading.Thread(target=self._send_reply, args=(message,), daemon=True).start()
+        else:
+            self._send(message)
+
+    def _send_reply(self, message: paramiko.Message) -> None:
+        with suppress(*BROKEN):
+            self._send(message)
+
+    def _send(self, message: paramiko.Message) -> None:
         with self._sending:
             if not self._closed:
                 self._closed = message.asbytes().startswith(cMSG_CHANNEL_CLOSE)

@@ -148,3 +148,24 @@ def test_data_that_a_close_overtook_does_not_end_the_shared_jump_connection(sshd
     tunnel.transport._send_user_message(late)
     jump._transport.global_request("keepalive@openssh.com")
     assert jump.alive()
+
+
+def test_device_that_hangs_up_during_a_key_exchange_does_not_end_the_shared_jump_connection(
+    sshd, opened, tmp_path
+):
+    host = behind(sshd, tmp_path, "jump", f"IdentityFile {sshd.folder}/id")
+    transport, accepted = opened("paramiko"), []
+    assert works(transport, host)
+    dialer = transport._dialer
+    [jump] = (each.link for each in dialer._jumps.values())
+    with listening(accepted.append) as port:
+        target = dialer._config.target(replace(host, port=port))
+        tunnel = jump.tunnel(target, 120)
+        until(lambda: accepted, "the tunnel")
+        # As from the moment that an exchange starts, which is after each 512 MiB.
+        jump._transport.clear_to_send.clear()
+        message = paramiko.Message().add_byte(paramiko.common.cMSG_CHANNEL_EOF)
+        jump._transport._send_message(message.add_int(tunnel.remote_chanid))
+    until(lambda: tunnel.closed, "the server's close")
+    jump._transport.renegotiate_keys()
+    assert works(transport, host) and jump.alive()
