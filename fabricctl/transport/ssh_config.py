@@ -4,7 +4,9 @@ import os
 import re
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +21,11 @@ USER = re.compile(r"\w[\w.@+\\-]*", re.ASCII)
 MAX_JUMPS = 8
 # For our own helper programs, which a short --timeout on a busy machine should not fail.
 TOOL_TIMEOUT_S = 30.0
+# A file that changed more lately may change again, and keep the same time stamp.
+SETTLED_S = 2.0
+
+# By name and file: which version of the file was searched, and the lines that were found.
+_searches: dict[tuple[str, str], tuple[object, str]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,11 +92,27 @@ class Target:
         entries = [
             line.split()
             for path in (path for listed in lists for path in _existing(listed))
-            for line in run_tool(["ssh-keygen", "-F", name, "-f", path]).stdout.splitlines()
+            for line in _on_record(name, path).splitlines()
             if not line.startswith("#") and len(line.split()) >= 3
         ]
         plain = tuple((words[1], words[2]) for words in entries if words[0][0] != "@")
         return KnownKeys(plain, marked=len(plain) < len(entries))
+
+
+def _on_record(name: str, path: str) -> str:
+    """A change logs in many times, and each search of a hashed file hashes all of its names."""
+    version = None
+    with suppress(OSError):
+        file = os.stat(path)
+        if file.st_ctime < time.time() - SETTLED_S:
+            version = file.st_dev, file.st_ino, file.st_ctime_ns
+    searched, lines = _searches.get((name, path), (None, ""))
+    if version is None or version != searched:
+        done = run_tool(["ssh-keygen", "-F", name, "-f", path])
+        lines = done.stdout
+        # It exits with 1 for a name that the file lacks.
+        _searches[name, path] = version if done.returncode in (0, 1) else None, lines
+    return lines
 
 
 def _existing(listed: str) -> list[str]:

@@ -12,9 +12,11 @@ import pytest
 
 from fabricctl.model.inventory import Host, Ssh
 from fabricctl.model.requests import NOT_FOUND, TIMED_OUT, Access, Files, Run
+from fabricctl.transport import ssh_config
 from fabricctl.transport.base import Unreachable
 from fabricctl.transport.fanout import fan_out
 from fabricctl.transport.openssh import OpenSshLink
+from tests.support import until
 from tests.transport.sshd import keygen, listening
 
 AGENT, SHELL = Access("agent"), Access("shell")
@@ -123,6 +125,20 @@ def test_revoked_host_key_is_refused(sshd, opened, client, tmp_path):
     host = sshd.host(tmp_path, known=f"{sshd.known()}@revoked * {sshd.host_key}\n")
     with pytest.raises(Unreachable, match="revoked"):
         works(opened(client), host)
+
+
+def test_known_hosts_is_searched_again_only_once_it_has_changed(sshd, tmp_path, monkeypatch):
+    target = ssh_config.SshConfig(False).target(sshd.host(tmp_path))
+    known, searches, run_tool = tmp_path / "known_hosts", [], ssh_config.run_tool
+    monkeypatch.setattr(ssh_config, "run_tool", lambda argv: searches.append(1) or run_tool(argv))
+    for settled_s, expected in ((3600, 2), (-3600, 3)):
+        monkeypatch.setattr(ssh_config, "SETTLED_S", settled_s)
+        assert target.known_keys() == target.known_keys() != ssh_config.KnownKeys()
+        assert len(searches) == expected
+    before = known.stat().st_ctime_ns
+    revoked = f"{sshd.known()}@revoked * {sshd.host_key}\n"
+    until(lambda: known.write_text(revoked) and known.stat().st_ctime_ns != before, "a new stamp")
+    assert target.known_keys().marked
 
 
 def test_two_jumps_are_shared_by_the_devices_behind_them(sshd, opened, client, tmp_path):
