@@ -1,6 +1,6 @@
 """Values of settings: what is read, what is wanted, and the edits between the two."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
@@ -83,6 +83,15 @@ class Edit:
     commands: tuple[Command, ...]
     undo: tuple[Command, ...]
     impact: Impact = Impact.NONE
+
+
+def commands_of(edits: Sequence[Edit]) -> list[Command]:
+    return [command for edit in edits for command in edit.commands]
+
+
+def undo_of(edits: Sequence[Edit]) -> list[Command]:
+    """The last edit is undone first."""
+    return [command for edit in reversed(edits) for command in edit.undo]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from fabricctl.model.settings import DEVICE, Change, Known, Reading, Unknown, Va
 from fabricctl.model.state import DeviceState
 
 Readings: TypeAlias = dict[str, Reading]
+Values: TypeAlias = Mapping[str, Value]
 
 PRIORITIES = range(8)
 DSCPS = range(64)
@@ -42,6 +43,12 @@ def number(value: Value) -> int:
 def numbers(value: Value) -> tuple[int, ...]:
     assert isinstance(value, tuple), value
     return tuple(map(int, value))
+
+
+def check_range(system: str, setting: str, value: int, low: int, high: int) -> None:
+    if not low <= value <= high:
+        reason = f"{system} takes {low} to {high}, not {value}"
+        raise CannotSet(setting, reason, "Choose a value in that range.")
 
 
 def known_number(text: object, what: str) -> Reading:

@@ -10,7 +10,7 @@ from fabricctl.drivers.switch._shell import script
 from fabricctl.drivers.switch.cumulus import applied, planner, reading, settings
 from fabricctl.drivers.switch.cumulus.settings import Native
 from fabricctl.drivers.switch.cumulus.tree import batched, leaves, value
-from fabricctl.model.settings import DEVICE, Wanted
+from fabricctl.model.settings import DEVICE, Wanted, commands_of, undo_of
 from fabricctl.model.state import DeviceState, PortState
 
 _NEXT = "This only stages. Review with `nv config diff`, then run `nv config apply`."
@@ -31,10 +31,10 @@ def render(driver: Driver[Any], name: str, wanted: Wanted, saved: str | None) ->
     kept, left_out = writable(driver, state, wanted)
     proposal = planner.propose(state, kept)
     refuse_conflicts(proposal.conflicts)
-    commands = batched(each for edit in proposal.edits for each in edit.commands)
+    commands = batched(commands_of(proposal.edits))
     if saved is None:
         return {".sh": script(commands, ["For a switch with the stock QoS.", _NEXT, *left_out])}
-    undo = batched(each for edit in reversed(proposal.edits) for each in edit.undo)
+    undo = batched(undo_of(proposal.edits))
     return {".sh": script(commands, [_NEXT, *left_out]), ".backout.sh": script(undo, [_NEXT])}
 
 

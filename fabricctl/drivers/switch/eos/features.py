@@ -1,26 +1,31 @@
 """Each feature of a port as the lines that give it. None stands for a line that must be absent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-from fabricctl.drivers.switch._readings import PRIORITIES, CannotSet, integer, number, numbers
+from fabricctl.drivers.switch._readings import (
+    PRIORITIES,
+    CannotSet,
+    Values,
+    check_range,
+    integer,
+    number,
+    numbers,
+)
 from fabricctl.drivers.switch.eos import settings, syntax
 from fabricctl.drivers.switch.eos.config import Config, Key, keyed
 from fabricctl.drivers.switch.eos.settings import Lines
 from fabricctl.drivers.switch.eos.syntax import ECN, PFC, WATCHDOG, Marking
 from fabricctl.model.settings import Value
 
-Values: TypeAlias = Mapping[str, Value]
 Needs: TypeAlias = dict[Key, str | None]
 
 _COUNT = "random-detect ecn count"
 
 
 def require_range(setting: str, value: Value, low: int, high: int) -> int:
-    if not low <= number(value) <= high:
-        reason = f"EOS takes {low} to {high}, not {value}"
-        raise CannotSet(setting, reason, "Choose a value in that range.")
+    check_range("EOS", setting, number(value), low, high)
     return number(value)
 
 

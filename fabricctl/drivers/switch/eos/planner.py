@@ -4,16 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fabricctl.drivers.base import Conflict, Proposal
-from fabricctl.drivers.switch._readings import CannotSet, Readings, moved, number, restated
+from fabricctl.drivers.switch._readings import CannotSet, Readings, Values, moved, number, restated
 from fabricctl.drivers.switch.eos import settings, syntax
 from fabricctl.drivers.switch.eos.config import Config
-from fabricctl.drivers.switch.eos.features import (
-    FEATURES,
-    Needs,
-    Values,
-    former_shares,
-    require_range,
-)
+from fabricctl.drivers.switch.eos.features import FEATURES, Needs, former_shares, require_range
 from fabricctl.drivers.switch.eos.profiles import rebind
 from fabricctl.drivers.switch.eos.switchwide import SWITCH_WIDE, Move, move, with_line
 from fabricctl.drivers.switch.eos.syntax import PORT, Marking

@@ -13,7 +13,7 @@ from fabricctl.drivers.switch.eos.config import Config
 from fabricctl.drivers.switch.eos.profiles import lean
 from fabricctl.drivers.switch.eos.reading import configure
 from fabricctl.drivers.switch.eos.syntax import INDENT, PORT, long_name
-from fabricctl.model.settings import DEVICE, Wanted
+from fabricctl.model.settings import DEVICE, Wanted, commands_of, undo_of
 from fabricctl.model.state import DeviceState, PortState
 
 _SAVE = "save the output of `show running-config`"
@@ -34,12 +34,9 @@ def render(driver: Driver[Any], name: str, wanted: Wanted, saved: str | None) ->
         after = proposal.after.native
         assert isinstance(after, Config)
         return {".cfg": _indented.as_file(_whole(after), [_ASSUMED, *left_out])}
-    undo = (each for edit in reversed(proposal.edits) for each in edit.undo)
     return {
-        ".cfg": _indented.as_file(
-            (each for edit in proposal.edits for each in edit.commands), left_out
-        ),
-        ".backout.cfg": _indented.as_file(lean(undo, None)),
+        ".cfg": _indented.as_file(commands_of(proposal.edits), left_out),
+        ".backout.cfg": _indented.as_file(lean(undo_of(proposal.edits), None)),
     }
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fabricctl.drivers.switch._indented import Block, at, matching, transition
-from fabricctl.drivers.switch._readings import number
+from fabricctl.drivers.switch._readings import Values, number
 from fabricctl.drivers.switch.eos import settings, syntax
 from fabricctl.drivers.switch.eos.config import Config, listed
-from fabricctl.drivers.switch.eos.features import Values, require_range
+from fabricctl.drivers.switch.eos.features import require_range
 from fabricctl.drivers.switch.eos.syntax import MMU, OURS, removal, slot
 from fabricctl.model.settings import Impact, Known
 

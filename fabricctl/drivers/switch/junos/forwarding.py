@@ -1,10 +1,10 @@
 """Writes the MTU, classification and load balancing."""
 
-from fabricctl.drivers.switch._readings import integer, number
+from fabricctl.drivers.switch._readings import Values, integer, number
 from fabricctl.drivers.switch.junos import settings
 from fabricctl.drivers.switch.junos.candidate import COS, Candidate, Obstacle
 from fabricctl.drivers.switch.junos.classes import code_point
-from fabricctl.drivers.switch.junos.objects import CLASSIFIERS, Values, bind, class_of, object_with
+from fabricctl.drivers.switch.junos.objects import CLASSIFIERS, bind, class_of, object_with
 from fabricctl.drivers.switch.junos.pausing import bind_profile, pause
 from fabricctl.drivers.switch.junos.settings import HASH, PortView
 from fabricctl.drivers.switch.junos.statements import Tree, add, at, drop, merged, paths

@@ -5,15 +5,11 @@ that already has the right content, or to a copy of its present one with our val
 """
 
 import zlib
-from collections.abc import Mapping
 
 from fabricctl.drivers.switch.junos.candidate import COS, Candidate, Obstacle
 from fabricctl.drivers.switch.junos.classes import BEST_EFFORT, NETWORK_CONTROL
 from fabricctl.drivers.switch.junos.settings import PFC_PROFILE, PortView
 from fabricctl.drivers.switch.junos.statements import Path, Tree, at, paths, word
-from fabricctl.model.settings import Value
-
-Values = Mapping[str, Value]
 
 OURS = "FABRICCTL-"
 MAX_MTU = 9216

@@ -2,17 +2,10 @@
 
 from math import ceil
 
-from fabricctl.drivers.switch._readings import integer, number, numbers
+from fabricctl.drivers.switch._readings import Values, integer, number, numbers
 from fabricctl.drivers.switch.junos.candidate import COS, Candidate, Obstacle
 from fabricctl.drivers.switch.junos.classes import code_point
-from fabricctl.drivers.switch.junos.objects import (
-    MAX_MTU,
-    OURS,
-    Values,
-    bind,
-    class_of,
-    object_with,
-)
+from fabricctl.drivers.switch.junos.objects import MAX_MTU, OURS, bind, class_of, object_with
 from fabricctl.drivers.switch.junos.settings import PFC_PROFILE, PortView
 from fabricctl.drivers.switch.junos.statements import Tree, add, at, drop, merged, word
 

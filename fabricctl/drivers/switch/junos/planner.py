@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from math import ceil
 
 from fabricctl.drivers.base import Conflict, Proposal
-from fabricctl.drivers.switch._readings import PRIORITIES, Readings, moved, number, restated
+from fabricctl.drivers.switch._readings import PRIORITIES, Readings, Values, moved, number, restated
 from fabricctl.drivers.switch.junos import forwarding, objects, pausing, scheduling, settings
 from fabricctl.drivers.switch.junos.candidate import COS, Candidate, Config, Obstacle
 from fabricctl.drivers.switch.junos.classes import Unclear
-from fabricctl.drivers.switch.junos.objects import Values
 from fabricctl.drivers.switch.junos.settings import PFC_PROFILE, PortView
 from fabricctl.drivers.switch.junos.statements import merged
 from fabricctl.model.settings import DEVICE, Edit, Impact, Known, Value, Wanted, show, worst

@@ -12,7 +12,7 @@ from fabricctl.drivers.switch.junos.inheritance import inherited
 from fabricctl.drivers.switch.junos.reading import SECTIONS, read_settings
 from fabricctl.drivers.switch.junos.settings import PORT_NAME
 from fabricctl.model.requests import Command
-from fabricctl.model.settings import DEVICE, Wanted
+from fabricctl.model.settings import DEVICE, Wanted, commands_of, undo_of
 from fabricctl.model.state import DeviceState, PortState
 
 
@@ -39,10 +39,9 @@ def render(driver: Driver[Any], name: str, wanted: Wanted, saved: str | None) ->
     kept, left_out = writable(driver, state, wanted)
     proposal = planner.propose(state, kept)
     refuse_conflicts(proposal.conflicts)
-    edits = proposal.edits
-    files = {".set": _text((each for edit in edits for each in edit.commands), left_out)}
+    files = {".set": _text(commands_of(proposal.edits), left_out)}
     if saved is not None:
-        files[".backout.set"] = _text(each for edit in reversed(edits) for each in edit.undo)
+        files[".backout.set"] = _text(undo_of(proposal.edits))
     return files
 
 

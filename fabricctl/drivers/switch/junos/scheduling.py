@@ -1,9 +1,9 @@
 """Writes shares, strict priority and ECN: one scheduler map."""
 
-from fabricctl.drivers.switch._readings import PRIORITIES, number
+from fabricctl.drivers.switch._readings import PRIORITIES, Values, number
 from fabricctl.drivers.switch.junos import settings
 from fabricctl.drivers.switch.junos.candidate import Candidate, Obstacle
-from fabricctl.drivers.switch.junos.objects import OURS, Values, bind, class_of, object_with
+from fabricctl.drivers.switch.junos.objects import OURS, bind, class_of, object_with
 from fabricctl.drivers.switch.junos.settings import SCHEDULER_MAP, PortView
 from fabricctl.drivers.switch.junos.statements import Tree, add, at, drop, merged
 from fabricctl.model.settings import Value

@@ -10,7 +10,7 @@ from fabricctl.drivers.switch._shell import json_in, script
 from fabricctl.drivers.switch.linux import boot, hashing, planner
 from fabricctl.drivers.switch.linux.native import Interface, Native, parse_interfaces
 from fabricctl.drivers.switch.linux.reading import configured_state
-from fabricctl.model.settings import DEVICE, Wanted
+from fabricctl.model.settings import DEVICE, Wanted, commands_of, undo_of
 
 _SUFFIXES = {boot.RULES: ".rules", boot.SYSCTLS: ".sysctl.conf"}
 
@@ -27,10 +27,9 @@ def change(driver: Driver[Any], name: str, wanted: Wanted, saved: str) -> Mappin
     kept, left_out = writable(driver, state, wanted)
     proposal = planner.propose(state, kept)
     refuse_conflicts(proposal.conflicts)
-    edits = proposal.edits
     return {
-        ".sh": script((each for edit in edits for each in edit.commands), notes + left_out),
-        ".backout.sh": script(each for edit in reversed(edits) for each in edit.undo),
+        ".sh": script(commands_of(proposal.edits), notes + left_out),
+        ".backout.sh": script(undo_of(proposal.edits)),
     }
 
 
@@ -45,4 +44,4 @@ def whole(wanted: Wanted) -> Mapping[str, str]:
     }
     edits = planner.propose(configured_state("", native), managed).edits
     files = {_SUFFIXES[path]: text for path, text in boot.contents(native, managed).items()}
-    return {".sh": script(each for edit in edits for each in edit.commands), **files}
+    return {".sh": script(commands_of(edits)), **files}

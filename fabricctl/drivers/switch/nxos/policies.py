@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from fabricctl.drivers.switch._indented import Block, at, find, lines
-from fabricctl.drivers.switch._readings import PRIORITIES, CannotSet, number
+from fabricctl.drivers.switch._readings import PRIORITIES, CannotSet, Values, number
 from fabricctl.drivers.switch.nxos import settings
 from fabricctl.drivers.switch.nxos.config import (
     OURS,
@@ -23,8 +23,6 @@ _STEMS: dict[Kind, str] = {"qos": "in", "queuing": "out", "network-qos": "nq"}
 _CATCH_ALL: Block = {"class class-default": {"set qos-group 0": {}}}
 # The published order, in which the shares never add up to more than 100 on the way.
 _QUEUE_ORDER = (6, 5, 4, 3, 2, 1, 0, 7)
-
-Values = Mapping[str, Value]
 
 
 def without(block: Block, pattern: str) -> Block:

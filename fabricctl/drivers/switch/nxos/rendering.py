@@ -13,7 +13,7 @@ from fabricctl.drivers.switch.nxos import balancing, planner
 from fabricctl.drivers.switch.nxos.config import BUILT_IN, DLB, Native, commands, relevant
 from fabricctl.drivers.switch.nxos.reading import configure
 from fabricctl.drivers.switch.nxos.syntax import long_name
-from fabricctl.model.settings import DEVICE, Known, Unsupported, Wanted
+from fabricctl.model.settings import DEVICE, Known, Unsupported, Wanted, commands_of, undo_of
 from fabricctl.model.state import DeviceState, PortState
 
 # EOS has the same indentation, and may have the same port names.
@@ -42,10 +42,9 @@ def change(driver: Driver[Any], name: str, wanted: Wanted, saved: str) -> Mappin
     kept, left_out = writable(driver, state, _by_long_name(wanted))
     proposal = planner.propose(state, kept)
     refuse_conflicts(proposal.conflicts)
-    edits = proposal.edits
     return {
-        ".cfg": as_file((each for edit in edits for each in edit.commands), left_out),
-        ".backout.cfg": as_file(each for edit in reversed(edits) for each in edit.undo),
+        ".cfg": as_file(commands_of(proposal.edits), left_out),
+        ".backout.cfg": as_file(undo_of(proposal.edits)),
     }
 
 

@@ -11,7 +11,7 @@ from fabricctl.drivers.switch.sonic import planner
 from fabricctl.drivers.switch.sonic.database import ConfigDb, Tables, from_saved, to_saved
 from fabricctl.drivers.switch.sonic.reading import PORT_TABLES, configured_state
 from fabricctl.drivers.switch.sonic.settings import QOS_TABLES, Native
-from fabricctl.model.settings import DEVICE, Wanted
+from fabricctl.model.settings import DEVICE, Wanted, commands_of, undo_of
 
 
 def change(driver: Driver[Any], name: str, wanted: Wanted, saved: str) -> Mapping[str, str]:
@@ -22,10 +22,9 @@ def change(driver: Driver[Any], name: str, wanted: Wanted, saved: str) -> Mappin
     kept, left_out = writable(driver, state, wanted)
     proposal = planner.propose(state, kept)
     refuse_conflicts(proposal.conflicts)
-    edits = proposal.edits
     return {
-        ".sh": script((each for edit in edits for each in edit.commands), left_out),
-        ".backout.sh": script(each for edit in reversed(edits) for each in edit.undo),
+        ".sh": script(commands_of(proposal.edits), left_out),
+        ".backout.sh": script(undo_of(proposal.edits)),
     }
 
 
@@ -35,9 +34,8 @@ def whole(driver: Driver[Any], name: str, wanted: Wanted) -> Mapping[str, str]:
     proposal = planner.propose(state, writable(driver, state, wanted)[0], everything=True)
     refuse_conflicts(proposal.conflicts)
     db = ConfigDb({})
-    for edit in proposal.edits:
-        for command in edit.commands:
-            db.replay(command)
+    for command in commands_of(proposal.edits):
+        db.replay(command)
     document = {
         table: {key: to_saved(entry) for key, entry in rows.items()}
         for table, rows in sorted(db.tables.items())
