@@ -2,8 +2,7 @@
 
 import shlex
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from fabricctl.api._connect import Site
 from fabricctl.change.applied import Applied, Applies
@@ -29,10 +28,8 @@ from fabricctl.watch.healing.policy import (
     Policy,
 )
 from fabricctl.watch.healing.remedy import SETBACKS, Desk, Remedy, Say, Unfit
+from fabricctl.watch.healing.restraint import DOUBT_PAUSE, Restraint, why
 from fabricctl.watch.healing.schedulers import SCHEDULERS
-
-# Seconds before a suspect that was not confirmed, and an action that was refused, are tried again.
-DOUBT_PAUSE, REFUSAL_PAUSE = 15, 60
 
 
 def remedy_for(action: Action, desk: Desk, places: Places) -> Remedy:
@@ -68,9 +65,7 @@ class Healer:
         self._places = Places(site.inventory)
         # An audit may have begun before an action, and a second look judges the same counters.
         self._audited_at = deque([0.0], maxlen=3)
-        # By subject: when it was put off and for how long, and what was last said of it.
-        self._pauses: dict[str, tuple[float, float]] = {}
-        self._said: dict[str, str] = {}
+        self._restraint = Restraint(say)
 
     def excuse(self, report: Report) -> Report:
         return excused(report, self._ledger.records, self._audited_at[0])
@@ -87,13 +82,15 @@ class Healer:
             self._ledger.refresh()
             busy = any(each.is_out or each.is_unsettled for each in self._ledger.records)
             if not (self._policy.actions and (incidents or busy)):
-                self._pauses, self._said = {}, {}
+                self._restraint.reset()
                 return
             with self._ledger.held(wait=False) as is_ours:
                 if is_ours:
                     self._work(desk, cycle, fabric, incidents)
         except FabricctlError as error:
-            self._once("journal", "Healing has stopped", f"{error.message}\n{error.fix}".strip())
+            self._restraint.say_once(
+                "journal", "Healing has stopped", f"{error.message}\n{error.fix}".strip()
+            )
 
     def close(self) -> None:
         """What is out stays out."""
@@ -110,7 +107,7 @@ class Healer:
         known = [*(each.finding for each in incidents), *evidence.errors(cycle.report)]
         current = [each for each in incidents if each.source == cycle.source]
         for action in sorted(self._policy.actions):
-            if self._is_paused(action, desk.now):
+            if self._restraint.is_paused(action, desk.now):
                 continue
             if action != "drift":
                 self._take_out(remedy_for(action, desk, self._places), fabric, current, known)
@@ -118,10 +115,10 @@ class Healer:
                 self._mend(desk, fabric, current, known)
 
     def _recover(self, desk: Desk, fabric: Fabric, record: Record) -> None:
-        name = record.component
-        if self._is_paused(f"settle {name}", desk.now):
+        name, subject = record.component, f"settle {record.component}"
+        if self._restraint.is_paused(subject, desk.now):
             return
-        with self._trying(desk, f"settle {name}", f"An action on {name} is still open"):
+        with self._restraint.trying(subject, desk.now, f"An action on {name} is still open"):
             settle(desk, self._places, record)
             if record.action == "link":
                 fabric.paths_changed()
@@ -136,10 +133,10 @@ class Healer:
         # A clock that was set back must not put the next try off by as much.
         waiting = 0 < record.next_try - desk.now <= LONGEST_WAIT
         is_due = not (record.kept or waiting)
-        if not (is_due or cycle.source == "audit") or self._is_paused(subject, desk.now):
+        if not (is_due or cycle.source == "audit") or self._restraint.is_paused(subject, desk.now):
             return
         remedy = remedy_for(record.action, desk, self._places)
-        with self._trying(desk, subject, f"{name} stays out", FIRST_WAIT):
+        with self._restraint.trying(subject, desk.now, f"{name} stays out", FIRST_WAIT):
             if how := remedy.has_left_us(fabric, record):
                 record.stage, record.kept = "back", False
                 desk.write(record)
@@ -166,21 +163,21 @@ class Healer:
         culprits = {name: each for each in incidents for name in remedy.culprits(each.finding)}
         for name, incident in sorted(culprits.items()):
             record, subject = self._ledger.find(name, remedy.action), f"{remedy.action} {name}"
-            if record.is_out or record.is_unsettled or self._is_paused(subject, desk.now):
+            if record.is_out or record.is_unsettled or self._restraint.is_paused(subject, desk.now):
                 continue
             if not self._is_affordable(remedy, known) or self._applied(desk) is None:
                 return
-            with self._trying(desk, subject, f"Did not {remedy.verb} {name}"):
+            with self._restraint.trying(subject, desk.now, f"Did not {remedy.verb} {name}"):
                 report = remedy.look_again(fabric, name, incident)
                 fresh, before = evidence.errors(report), self._doubted(remedy, known)
                 known += fresh
                 if self._doubted(remedy, known) - before:
                     # It is wider than the watcher has seen yet, so the budget cannot be judged.
-                    self._pauses[remedy.action] = desk.now, DOUBT_PAUSE
+                    self._restraint.pause(remedy.action, desk.now, DOUBT_PAUSE)
                     return
                 proof = next((each for each in fresh if name in remedy.culprits(each)), None)
                 if proof is None:
-                    self._pauses[subject] = desk.now, DOUBT_PAUSE
+                    self._restraint.pause(subject, desk.now, DOUBT_PAUSE)
                     continue
                 gaps = [(each.component, each.reason) for each in report.unchecked]
                 record.gaps = gaps if incident.source == "audit" else None
@@ -196,8 +193,10 @@ class Healer:
         cause = f"{proof.component}: {proof.summary}."
         if self._policy.dry_run:
             subject = f"{remedy.action} {name}"
-            self._pauses[subject] = desk.now, LONGEST_WAIT
-            self._once(subject, f"Would {remedy.verb} {name}", f"{cause}\nIt would run, {commands}")
+            self._restraint.pause(subject, desk.now, LONGEST_WAIT)
+            self._restraint.say_once(
+                subject, f"Would {remedy.verb} {name}", f"{cause}\nIt would run, {commands}"
+            )
             return
         earlier = record.times if desk.now - record.since < MEMORY else 0
         record.times, record.since, record.kept = earlier + 1, desk.now, earlier + 1 >= MOST_TIMES
@@ -213,8 +212,8 @@ class Healer:
             if not isinstance(error, Unfit):
                 raise
             fate = "It is being undone." if record.is_out else "It is in service again."
-            desk.tell(f"Undid the attempt to {remedy.verb} {name}", f"{_why(error)}\n{fate}")
-            self._pauses[f"{remedy.action} {name}"] = desk.now, LONGEST_WAIT
+            desk.tell(f"Undid the attempt to {remedy.verb} {name}", f"{why(error)}\n{fate}")
+            self._restraint.pause(f"{remedy.action} {name}", desk.now, LONGEST_WAIT)
         else:
             desk.tell(f"{remedy.done} {name}", f"{cause}\nRan, {commands}\n{_outlook(record)}")
 
@@ -236,9 +235,9 @@ class Healer:
             return
         for name in sorted(drifted):
             record, subject = self._ledger.find(name, "drift"), f"drift {name}"
-            if record.is_unsettled or self._is_paused(subject, desk.now):
+            if record.is_unsettled or self._restraint.is_paused(subject, desk.now):
                 continue
-            with self._trying(desk, subject, f"Did not re-apply settings on {name}"):
+            with self._restraint.trying(subject, desk.now, f"Did not re-apply settings on {name}"):
                 if (values := applied.devices.get(name)) is None:
                     raise Rejected("no completed apply has recorded its values")
                 if record.applied != values.applied or desk.now - record.since > MEMORY:
@@ -247,7 +246,7 @@ class Healer:
                 plan = mending.plan(drifted[name])
                 if plan.steps and self._policy.dry_run:
                     title = f"Would re-apply settings on {name}"
-                    self._once(f"dry {name}", title, drift.described(plan))
+                    self._restraint.say_once(f"dry {name}", title, drift.described(plan))
                 elif plan.steps:
                     mending.carry_out(plan)
                     desk.tell(f"Re-applied settings on {name}", drift.described(plan))
@@ -267,47 +266,30 @@ class Healer:
         """All that is suspect counts, so a fault everywhere takes out none, not the first few."""
         allowed, subject = self._policy.allowance(population), f"budget {action}"
         if len(doubted) <= allowed:
-            self._said.pop(subject, None)
-        elif subject not in self._said:
+            self._restraint.forget_said(subject)
+        elif not self._restraint.has_said(subject):
             body = (
                 f"{count(len(doubted), noun)} of {population:,} are faulty or out, and the budget "
                 f"is {allowed:,}: {listing(doubted)}.\nLook for a cause that they share."
             )
-            self._once(subject, f"Healing ({action}) is over its budget, and does nothing", body)
+            self._restraint.say_once(
+                subject, f"Healing ({action}) is over its budget, and does nothing", body
+            )
         return len(doubted) <= allowed
 
     def _applied(self, desk: Desk) -> Applied | None:
         """None while a run has left the fabric between two states."""
-        if self._is_paused("suspended", desk.now):
+        if self._restraint.is_paused("suspended", desk.now):
             return None
         site = desk.site
         applied = Applies(site.inventory, site.state_dir, site.simulated).last()
         if not applied.unsettled:
-            self._said.pop("suspended", None)
+            self._restraint.forget_said("suspended")
             return applied
-        self._pauses["suspended"] = desk.now, DOUBT_PAUSE
-        body = f"{_why(applied.unsettled)}\nHealing goes on after the next completed apply."
-        self._once("suspended", "Healing is suspended", body)
+        self._restraint.pause("suspended", desk.now, DOUBT_PAUSE)
+        body = f"{why(applied.unsettled)}\nHealing goes on after the next completed apply."
+        self._restraint.say_once("suspended", "Healing is suspended", body)
         return None
-
-    @contextmanager
-    def _trying(
-        self, desk: Desk, subject: str, title: str, pause: float = REFUSAL_PAUSE
-    ) -> Iterator[None]:
-        try:
-            yield
-        except SETBACKS as error:
-            self._pauses[subject] = desk.now, pause
-            self._once(subject, title, _why(error))
-
-    def _is_paused(self, subject: str, now: float) -> bool:
-        start, length = self._pauses.get(subject, (0, 0))
-        return start <= now < start + length
-
-    def _once(self, subject: str, title: str, body: str) -> None:
-        if self._said.get(subject) != body:
-            self._said[subject] = body
-            self._say(title, body)
 
 
 def _outlook(record: Record) -> str:
@@ -316,7 +298,3 @@ def _outlook(record: Record) -> str:
     if record.kept:
         return f"It stays out until: {by_hand}"
     return f"A return is tried in {show_duration(record.wait)}. To return it now: {by_hand}"
-
-
-def _why(reason: Exception | str) -> str:
-    return f"Reason: {reason}"
