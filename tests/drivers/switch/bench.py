@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from fabricctl.drivers.registry import driver_for, switch_systems
 from fabricctl.model.inventory import Fabric, Inventory, Link, Port, Switch
+from fabricctl.model.settings import commands_of, undo_of
 from fabricctl.model.state import Purpose
 from fabricctl.profile import resolve
 from fabricctl.sim.fabric import SimFabric
@@ -75,8 +76,7 @@ class Bench:
             return step(lambda asked: session.batch(asked, stop_on_error=True), *args, **options)
 
     def write(self, edits, timer_s=TIMER_S, backwards=False):
-        commands = [each for edit in edits for each in edit.commands]
-        undo = [each for edit in reversed(edits) for each in edit.undo]
+        commands, undo = commands_of(edits), undo_of(edits)
         self.do("lock")
         return self.do("write", *((undo, commands) if backwards else (commands, undo)), timer_s)
 
@@ -94,3 +94,14 @@ class Bench:
 
     def roll_back(self, edits):
         self.commit(edits, backwards=True)
+
+    @contextmanager
+    def applied(self, wanted=None):
+        """Gives the edits while they stand. They must converge, and their undo must be exact."""
+        before = self.model.configuration()
+        edits = self.apply(wanted)
+        left = self.differences(wanted)
+        assert edits and (left.wrong, left.unknown) == ([], [])
+        yield edits
+        self.roll_back(edits)
+        assert self.model.configuration() == before

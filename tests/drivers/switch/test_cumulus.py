@@ -34,15 +34,10 @@ def sent(edits):
     return [str(command) for edit in edits for command in edit.commands]
 
 
-def converges_and_undoes(bench, wanted=None):
-    """Gives the configuration and the state in between."""
-    before = bench.model.configuration()
-    edits = bench.apply(wanted)
-    assert edits and bench.differences(wanted).wrong == []
-    between = deepcopy(bench.model.config), bench.read()
-    bench.roll_back(edits)
-    assert bench.model.configuration() == before
-    return between
+def there_and_back(bench, wanted=None):
+    """Gives the configuration and the state while the change stood."""
+    with bench.applied(wanted):
+        return deepcopy(bench.model.config), bench.read()
 
 
 def refusals(bench, wanted=None):
@@ -79,12 +74,12 @@ def test_on_top_of_it_only_the_share_and_the_watchdog_change_and_nothing_is_disr
         "watchdog",
     }
     assert {edit.impact for edit in edits} == {Impact.NONE}
-    converges_and_undoes(bench)
+    there_and_back(bench)
 
 
 def test_a_lossy_fabric_on_a_lossless_switch_loses_pfc_and_its_watchdog_on_its_own_ports():
     bench = configured("set qos roce", "set interface swp1 qos pfc-watchdog", mode="lossy")
-    _, state = converges_and_undoes(bench)
+    _, state = there_and_back(bench)
     assert state.reading("swp1", "watchdog.enabled") == Known(False)
     assert state.reading(bench.bystander, "pfc.priorities") == Known((3,))
 
@@ -97,7 +92,7 @@ def test_a_shared_profile_is_copied_with_its_other_entries_and_never_edited():
         "set interface swp1-4 qos mapping profile site",
     )
     site = deepcopy(bench.model.config["qos"]["mapping"]["site"])
-    config, state = converges_and_undoes(bench)
+    config, state = there_and_back(bench)
     (ours,) = (each for name, each in config["qos"]["mapping"].items() if name != "site")
     assert (ours["trust"], ours["pcp"]) == ("both", site["pcp"])
     assert [state.reading("swp1", f"dscp.{n}").value for n in (26, 46)] == [3, 5]
@@ -119,7 +114,7 @@ def test_link_pause_gives_way_to_pfc_and_the_site_s_pools_stay():
         *POOLS, "set qos link-pause old tx enable", "set interface swp1 qos link-pause profile old"
     )
     assert bench.read().reading("swp1", "pause") == Known(True)
-    config, _ = converges_and_undoes(bench)
+    config, _ = there_and_back(bench)
     assert config["qos"]["traffic-pool"]["default-lossless"] == {"memory-percent": 30}
 
 
@@ -169,7 +164,7 @@ def test_breakout_ports_and_bond_members_are_set_one_by_one():
     names = ["swp1s0", "swp1s1", "swp2", "swp10"]
     bench = configured("set interface bond1 bond member swp2", names=names)
     assert bench.read().ports["swp2"].addresses
-    converges_and_undoes(bench)
+    there_and_back(bench)
 
 
 @pytest.mark.parametrize(
@@ -191,14 +186,14 @@ def test_the_watchdog_time_is_rounded_to_polls_and_declared_on_every_port():
     (edit,) = bench.propose(wanted).edits
     assert sent([edit]) == ["nv set qos pfc-watchdog robustness 5"]
     assert {(c.port, c.old, c.new) for c in edit.changes} >= {(p, 300, 500) for p in bench.ports}
-    converges_and_undoes(bench, wanted)
+    there_and_back(bench, wanted)
     assert refusals(bench, wanted | {"swp2": {"watchdog.detect_ms": 900}})
 
 
 def test_adaptive_routing_goes_on_routed_ports_and_needs_its_asic():
     bench = configured("set interface swp2 bridge domain br_default")
     wanted = {DEVICE: {"adaptive_routing": True}}
-    config, _ = converges_and_undoes(bench, wanted)
+    config, _ = there_and_back(bench, wanted)
     assert [p for p, each in config["interface"].items() if "router" in each] == [
         "swp1",
         "swp3",
@@ -207,7 +202,7 @@ def test_adaptive_routing_goes_on_routed_ports_and_needs_its_asic():
     bench.apply(wanted)
     typed(bench, "unset interface swp3 router", "config apply --assume-yes")
     assert bench.read().reading(DEVICE, "adaptive_routing") == Known("on some ports")
-    converges_and_undoes(bench, {DEVICE: {"adaptive_routing": False}})
+    there_and_back(bench, {DEVICE: {"adaptive_routing": False}})
     bench.model.state["asic"] = "Spectrum-3"
     assert isinstance(bench.read().reading(DEVICE, "adaptive_routing"), Unsupported)
 

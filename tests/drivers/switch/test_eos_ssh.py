@@ -1,37 +1,28 @@
 """The EOS driver through netmiko and real SSH, against the served model: banner, paging, enable."""
 
 import threading
-from contextlib import closing, contextmanager
-from dataclasses import replace
 
 import pytest
 
 from fabricctl.drivers.base import Rejected
-from fabricctl.model.requests import Cli
+from fabricctl.model.settings import commands_of, undo_of
 from fabricctl.model.state import Purpose
-from fabricctl.sim.serve import READ_ONLY_USER, USER, Conduct, serve
+from fabricctl.sim.serve import READ_ONLY_USER, Conduct
 from fabricctl.snapshot import differences, read_device
 from fabricctl.transport.base import Unreachable
-from fabricctl.transport.factory import open_transport
 from tests.drivers.switch.bench import Bench
+from tests.drivers.switch.over_ssh import impatient, serving
 
 TIMER_S = 3600
 
 
 class Served:
-    def __init__(self, bench, conduct, switch, transport):
-        self.bench, self.conduct, self.switch, self.transport = bench, conduct, switch, transport
+    def __init__(self, bench, conduct, login):
+        self.bench, self.conduct, self.login = bench, conduct, login
         self.factory = bench.model.configuration()
-        self.transaction = bench.driver.transaction(switch, None, "run-1")
+        self.transaction = bench.driver.transaction(bench.device, None, "run-1")
         edits = bench.propose().edits
-        self.commands = [each for edit in edits for each in edit.commands]
-        self.undo = [each for edit in reversed(edits) for each in edit.undo]
-
-    @contextmanager
-    def login(self, user=USER):
-        switch = replace(self.switch, ssh=replace(self.switch.ssh, user=user, enable_env="ENABLE"))
-        with closing(self.transport.connect(switch, self.bench.driver.access)) as session:
-            yield session
+        self.commands, self.undo = commands_of(edits), undo_of(edits)
 
     def assert_untouched(self):
         model = self.bench.model
@@ -41,14 +32,10 @@ class Served:
 
 @pytest.fixture
 def served(monkeypatch):
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     monkeypatch.setenv("ENABLE", "s3cret")
     bench, conduct = Bench("eos", ports=3), Conduct(enable_password="s3cret")
-    with (
-        serve(bench.fabric, conduct) as inventory,
-        closing(open_transport("paramiko", timeout=60)) as transport,
-    ):
-        yield Served(bench, conduct, inventory.switches["leaf"], transport)
+    with serving(bench, conduct, enable_env="ENABLE") as login:
+        yield Served(bench, conduct, login)
 
 
 def test_apply_converges_and_rolls_back(served):
@@ -57,8 +44,8 @@ def test_apply_converges_and_rolls_back(served):
         run.lock(session.batch)
         assert "+   mtu 9214" in run.write(session.batch, served.commands, served.undo, TIMER_S)
     with served.login() as session:
-        state = read_device(session, served.switch, Purpose.AUDIT)
-        left = differences(state, served.switch, served.bench.wanted)
+        state = read_device(session, served.bench.device, Purpose.AUDIT)
+        left = differences(state, served.bench.device, served.bench.wanted)
         assert (left.wrong, left.unknown, state.unsaved) == ([], [], True)
         run.confirm(session.batch)
         run.save(session.batch)
@@ -83,12 +70,9 @@ def test_after_a_hang_the_next_login_closes_the_session(served, line, way_out, m
     gone = threading.Event()
     monkeypatch.setattr(served.bench.model, "logout", lambda _: gone.set())
     with served.login() as session:
-
-        def impatient(asked):
-            return session.batch([Cli(r.line, 0.3) if line in r.line else r for r in asked])
-
+        send = impatient(session, line)
         with pytest.raises(Unreachable, match=r"the reply to `.*` timed out"):
-            served.transaction.write(impatient, served.commands, served.undo, TIMER_S)
+            served.transaction.write(send, served.commands, served.undo, TIMER_S)
     assert gone.wait(60)
     served.conduct.hang_on = None
     assert served.bench.model.state["sessions"]

@@ -1,61 +1,22 @@
-"""Junos switches that are already in use, their transaction, and `render`."""
+"""Reading and planning on Junos switches that are already in use."""
 
 import pytest
 
 from fabricctl.change.phases import Classes, plan_device
-from fabricctl.drivers.base import Rejected, Unreadable
+from fabricctl.drivers.base import Rejected
 from fabricctl.drivers.switch.junos import DRIVER, reading, telemetry
 from fabricctl.drivers.switch.junos.rendering import saved_state
 from fabricctl.model.requests import Cli, Reply
 from fabricctl.model.settings import DEVICE, Impact, Known, Unknown
 from fabricctl.model.state import Purpose
-from tests.drivers.switch.bench import TIMER_S, Bench
-
-PORT = "et-0/0/0"
-ROUTED = f"set interfaces {PORT} unit 0 family inet\n"
-VOICE = f"""
-forwarding-classes class VOICE queue-num 5
-classifiers dscp site forwarding-class VOICE loss-priority low code-points [ ef af31 ]
-schedulers voice shaping-rate percent 10
-scheduler-maps site forwarding-class VOICE scheduler voice
-interfaces {PORT} scheduler-map site
-interfaces {PORT} unit 0 classifiers dscp site
-"""
-ROCE = """
-forwarding-classes class RDMA queue-num 3
-forwarding-classes class RDMA no-loss
-forwarding-classes class RDMA pfc-priority 3
-classifiers dscp rdma forwarding-class RDMA loss-priority low code-points cs3
-congestion-notification-profile rdma input dscp code-point 011000 pfc
-interfaces et-* congestion-notification-profile rdma
-interfaces et-* unit * classifiers dscp rdma
-"""
-
-
-def cos(text):
-    return "".join(f"set class-of-service {line}\n" for line in text.strip().splitlines())
-
-
-def switch(*texts, **options):
-    bench = Bench("junos", **options)
-    bench.model.type("\n".join(texts))
-    return bench
-
-
-def value(bench, setting, port=PORT):
-    return bench.read().reading(port, setting).value
+from tests.drivers.switch.bench import Bench
+from tests.drivers.switch.junos_sites import PORT, ROCE, ROUTED, VOICE, cos, switch, value
 
 
 def there_and_back(bench, wanted=None):
-    """Applies, and gives the configuration in between."""
-    before = bench.model.configuration()
-    edits = bench.apply(wanted)
-    left = bench.differences(wanted)
-    assert edits and (left.wrong, left.unknown) == ([], [])
-    between, state = bench.model.configuration(), bench.read()
-    bench.roll_back(edits)
-    assert bench.model.configuration() == before
-    return between, state
+    """Gives the configuration and the state while the change stood."""
+    with bench.applied(wanted):
+        return bench.model.configuration(), bench.read()
 
 
 def captured(bench, purpose):
@@ -254,164 +215,6 @@ def test_an_inherited_value_is_overridden_and_never_deleted():
 
 
 @pytest.mark.parametrize(
-    ("text", "mtu"),
-    [
-        ("set groups big interfaces <et-*> mtu 9014\nset apply-groups big", 9000),
-        ("set groups big interfaces <et-*> mtu 9014\nset interfaces apply-groups big", 9000),
-        ("set groups big interfaces <xe-*> mtu 9014\nset apply-groups big", 1500),
-        ("set groups big interfaces <et-*> mtu 9014", 1500),
-        (
-            "set groups big interfaces <*> mtu 9014\nset apply-groups big\n"
-            f"set interfaces {PORT} apply-groups-except big",
-            1500,
-        ),
-        (
-            "set groups big interfaces <*> mtu 9014\nset apply-groups big\n"
-            f"set interfaces {PORT} mtu 4014",
-            4000,
-        ),
-        (
-            "set interfaces interface-range gpu member-range et-0/0/0 to et-0/0/7\n"
-            "set interfaces interface-range gpu mtu 9014",
-            9000,
-        ),
-        (f"set interfaces {PORT} mtu 9014\ndeactivate interfaces {PORT} mtu", 1500),
-    ],
-)
-def test_a_saved_file_s_groups_ranges_and_inactive_statements(text, mtu):
-    assert saved_state("leaf", ROUTED + text).reading(PORT, "mtu") == Known(mtu)
-
-
-def test_an_inactive_statement_is_not_written_over():
-    saved = (
-        f"interfaces {{\n {PORT} {{\n  inactive: mtu 9014;\n  unit 0 {{ family inet; }}\n }}\n}}"
-    )
-    with pytest.raises(Rejected, match="mtu 9014` is deactivated"):
-        DRIVER.render(Bench("junos").device, {PORT: {"mtu": 9000}}, saved)
-
-
-@pytest.mark.parametrize("saved", ["system {\n}\n}\n", "a {\n" * 100, "set system host-name a"])
-def test_a_broken_or_partial_file_is_refused(saved):
-    with pytest.raises(Unreadable):
-        saved_state("leaf", saved)
-
-
-def test_names_stay_names():
-    device = Bench("junos").device
-    with pytest.raises(Rejected, match="no Junos port"):
-        DRIVER.render(device, {f"{PORT} disable": {"mtu": 9000}}, None)
-    saved = ROUTED + cos(VOICE.replace("scheduler voice", "scheduler NAME"))
-    saved = saved.replace("schedulers voice", "schedulers NAME")
-    files = DRIVER.render(device, {PORT: {"queue.0": 10}}, saved.replace("NAME", '"a; b"'))
-    assert 'scheduler "a; b"\n' in files[".set"]
-    with pytest.raises(Rejected, match="cannot be typed"):
-        DRIVER.render(device, {PORT: {"queue.0": 10}}, saved.replace("NAME", '"a\\" b"'))
-
-
-def test_rendered_files_do_what_apply_does():
-    bench = switch(cos(VOICE))
-    before, show = bench.model.configuration(), Cli("show configuration | display set")
-    files = DRIVER.render(bench.device, bench.wanted, bench.send(show)[0].out)
-    bench.model.type(files[".set"])
-    assert bench.differences().wrong == []
-    assert DRIVER.render(bench.device, bench.wanted, bench.send(show)[0].out)[".set"] == ""
-    bench.model.type(files[".backout.set"])
-    assert bench.model.configuration() == before
-    fresh = Bench("junos")
-    fresh.model.type(DRIVER.render(fresh.device, fresh.wanted, None)[".set"])
-    assert fresh.differences().wrong == []
-
-
-def test_someone_s_uncommitted_changes_are_neither_committed_nor_discarded():
-    bench = Bench("junos")
-    factory = bench.model.configuration()
-    bench.do("lock")
-    bench.send(Cli("configure"), Cli(f"set interfaces {PORT} disable"))
-    with pytest.raises(Rejected, match="uncommitted changes"):
-        bench.write(bench.propose().edits)
-    assert bench.model.configuration() == factory
-    assert f"interfaces {PORT} disable" in bench.model.state["shared"]
-
-
-def test_someone_s_exclusive_session_is_named():
-    bench = Bench("junos")
-    with bench.session() as theirs:
-        theirs.login.user = "alice"
-        theirs.batch([Cli("configure exclusive")])
-        with pytest.raises(Rejected, match="locked by: alice"):
-            bench.do("lock")
-
-
-def test_someone_s_timed_commit_is_neither_confirmed_nor_undone():
-    bench = Bench("junos")
-    bench.send(*map(Cli, ("configure", f"set interfaces {PORT} disable", "commit confirmed 9")))
-    theirs = bench.model.configuration()
-    with pytest.raises(Rejected, match="awaits confirmation"):
-        bench.write(bench.propose().edits)
-    bench.do("abort")
-    assert bench.model.configuration() == theirs and bench.model.state["due"]
-
-
-def test_a_commit_after_ours_is_not_rolled_back():
-    bench = Bench("junos")
-    assert f"+  interfaces {PORT} mtu 9216" in bench.write(bench.propose().edits)
-    bench.model.type(f"set interfaces {PORT} description theirs")
-    theirs = bench.model.configuration()
-    with pytest.raises(Rejected, match="someone has committed"):
-        bench.do("confirm")
-    bench.do("abort")
-    assert bench.model.configuration() == theirs
-
-
-@pytest.mark.parametrize(("verb", "line"), [("abort", "rollback 1"), ("confirm", "commit comment")])
-def test_a_timer_that_fires_at_the_last_moment_is_noticed(verb, line):
-    bench = Bench("junos")
-    factory, run = bench.model.configuration(), DRIVER.transaction(bench.device, None, "run-1")
-    bench.write(bench.propose().edits)
-    with bench.session() as session:
-
-        def late(asked):
-            if asked[0].line.startswith(line):
-                bench.fabric.advance(TIMER_S)
-            return session.batch(asked)
-
-        if verb == "abort":
-            run.abort(late)
-        else:
-            with pytest.raises(Rejected, match="timer undid"):
-                run.confirm(late)
-        assert bench.model.editor is None
-    assert bench.model.configuration() == factory
-
-
-def test_a_failed_commit_gives_the_reason_and_leaves_configuration_mode():
-    bench = Bench("junos")
-    dangling = [Cli(f"set class-of-service interfaces {PORT} scheduler-map gone")]
-    with bench.session() as session:
-        with pytest.raises(Rejected, match="scheduler-maps gone is not defined"):
-            DRIVER.transaction(bench.device, None, "run-1").write(session.batch, dangling, [], 60)
-        assert bench.model.editor is None
-
-
-def test_a_classifier_from_a_group_is_a_conflict():
-    group = f"set groups qos class-of-service interfaces {PORT} unit 0 classifiers dscp default\n"
-    saved = ROUTED + group + "set apply-groups qos"
-    with pytest.raises(Rejected, match="a group gives the port its classifier"):
-        DRIVER.render(Bench("junos").device, {PORT: {"dscp.26": 3}}, saved)
-
-
-def test_a_rollback_spares_the_objects_on_which_someone_has_since_built():
-    bench = Bench("junos")
-    factory, edits = bench.model.configuration(), bench.apply()
-    binding = next(each for each in bench.model.active if f"{PORT} scheduler-map" in each)
-    bench.model.type("set " + binding.replace(PORT, bench.bystander))
-    bench.roll_back(edits)
-    assert (value(bench, "queue.3"), value(bench, "queue.3", bench.bystander)) == (0, 90)
-    left = {each.split()[1] for each in set(bench.model.configuration()) - set(factory)}
-    assert "classifiers" not in left and {"drop-profiles", "forwarding-classes"} <= left
-
-
-@pytest.mark.parametrize(
     "row",
     [
         "tcp4       0      0  10.0.0.1.22            10.0.0.9.37792       ESTABLISHED",
@@ -420,10 +223,3 @@ def test_a_rollback_spares_the_objects_on_which_someone_has_since_built():
 )
 def test_our_login_is_found_on_junos_and_on_evolved(row):
     assert telemetry.ssh_addresses(row) == {"10.0.0.1"}
-
-
-def test_an_account_that_may_not_list_files_is_told_which_permission_it_lacks():
-    bench = Bench("junos", ports=2)
-    run = bench.driver.transaction(bench.device, None, "run-1")
-    with pytest.raises(Rejected, match="lacks the `maintenance` permission"):
-        run.lock(lambda _: [Reply("          ^\nunknown command.\n")])

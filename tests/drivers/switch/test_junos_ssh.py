@@ -1,19 +1,17 @@
 """The Junos driver through netmiko and real SSH, against the served model."""
 
 import threading
-from contextlib import closing, contextmanager
-from dataclasses import replace
 
 import pytest
 
 from fabricctl.drivers.base import Rejected
-from fabricctl.model.requests import Cli
+from fabricctl.model.settings import commands_of, undo_of
 from fabricctl.model.state import Purpose
-from fabricctl.sim.serve import READ_ONLY_USER, USER, Conduct, serve
+from fabricctl.sim.serve import READ_ONLY_USER, Conduct
 from fabricctl.snapshot import differences, read_device
 from fabricctl.transport.base import Unreachable
-from fabricctl.transport.factory import open_transport
 from tests.drivers.switch.bench import Bench
+from tests.drivers.switch.over_ssh import impatient, serving
 
 HOUR = 3600
 
@@ -25,14 +23,7 @@ class Remote(Bench):
         self.factory = self.model.configuration()
         self.run = self.driver.transaction(self.device, None, "run-1")
         edits = self.propose().edits
-        self.there = [each for edit in edits for each in edit.commands]
-        self.back = [each for edit in reversed(edits) for each in edit.undo]
-
-    @contextmanager
-    def over_ssh(self, user=USER):
-        switch = replace(self.served, ssh=replace(self.served.ssh, user=user))
-        with closing(self.transport.connect(switch, self.driver.access)) as session:
-            yield session
+        self.there, self.back = commands_of(edits), undo_of(edits)
 
     def is_as_found(self):
         left = self.model.editor, self.model.state["due"], self.model.state["files"]
@@ -40,24 +31,19 @@ class Remote(Bench):
 
 
 @pytest.fixture
-def remote(monkeypatch):
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+def remote():
     remote = Remote()
-    with (
-        serve(remote.fabric, remote.conduct) as inventory,
-        closing(open_transport("paramiko", timeout=60)) as remote.transport,
-    ):
-        remote.served = inventory.switches["leaf"]
+    with serving(remote, remote.conduct) as remote.login:
         yield remote
 
 
 def test_apply_converges_and_rolls_back_behind_a_banner_and_paging(remote):
-    with remote.over_ssh() as session:
+    with remote.login() as session:
         remote.run.lock(session.batch)
         assert "mtu 9216" in remote.run.write(session.batch, remote.there, remote.back, HOUR)
-    with remote.over_ssh() as session:
-        state = read_device(session, remote.served, Purpose.AUDIT)
-        left = differences(state, remote.served, remote.wanted)
+    with remote.login() as session:
+        state = read_device(session, remote.device, Purpose.AUDIT)
+        left = differences(state, remote.device, remote.wanted)
         assert (left.wrong, left.unknown) == ([], [])
         assert state.ports[remote.port].optics["rx_dbm"] == (0.4,) * 4
         remote.run.confirm(session.batch)
@@ -68,7 +54,7 @@ def test_apply_converges_and_rolls_back_behind_a_banner_and_paging(remote):
 
 
 def test_a_read_only_account_is_told_so(remote):
-    with remote.over_ssh(READ_ONLY_USER) as session:
+    with remote.login(READ_ONLY_USER) as session:
         with pytest.raises(Rejected, match="read-only"):
             remote.run.lock(session.batch)
         assert remote.is_as_found()
@@ -80,13 +66,10 @@ def test_a_hang_leaves_no_candidate_and_nothing_that_abort_cannot_undo(remote, l
     model, gone = remote.model, threading.Event()
     logout = model.logout
     model.logout = lambda login: (logout(login), gone.set())
-    with remote.over_ssh() as session:
-
-        def impatient(asked):
-            return session.batch([Cli(r.line, 0.3) if line in r.line else r for r in asked])
-
+    with remote.login() as session:
+        send = impatient(session, line)
         with pytest.raises(Unreachable, match=r"the reply to `.*` timed out"):
-            remote.run.write(impatient, remote.there, remote.back, HOUR)
+            remote.run.write(send, remote.there, remote.back, HOUR)
     assert gone.wait(60)
     assert model.editor is None
     remote.conduct.hang_on = None

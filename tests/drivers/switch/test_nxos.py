@@ -54,15 +54,9 @@ def in_use(bench, text):
     bench.do("save")
 
 
-def there_and_back(bench, wanted=None, check=lambda: None):
-    before = bench.model.configuration()
-    edits = bench.apply(wanted)
-    left = bench.differences(wanted)
-    assert edits and (left.wrong, left.unknown) == ([], [])
-    check()
-    bench.roll_back(edits)
-    assert bench.model.configuration() == before
-    return edits
+def there_and_back(bench, wanted=None):
+    with bench.applied(wanted) as edits:
+        return edits
 
 
 def typed(edits):
@@ -78,7 +72,7 @@ def test_the_site_s_policies_and_other_ports_keep_what_they_had(bench):
     in_use(bench, STORAGE + QUEUES)
     before = bench.read().ports[OTHER].settings
 
-    def check():
+    with bench.applied():
         running = bench.model.running
         assert bench.read().ports[OTHER].settings == before
         assert bench.model.forwarding(ONE).priorities[33] == 4
@@ -86,8 +80,6 @@ def test_the_site_s_policies_and_other_ports_keep_what_they_had(bench):
         assert "police cir 10 gbps" in running["policy-map type qos fabricctl-in"]["class STORAGE"]
         queue = running["policy-map type queuing fabricctl-out"]["class type queuing c-out-8q-q3"]
         assert "queue-limit dynamic 9" in queue
-
-    there_and_back(bench, check=check)
 
 
 def test_equivalent_policies_under_other_names_comply(bench):
@@ -168,11 +160,9 @@ def test_breakout_ports():
 def test_ports_may_differ_in_thresholds_which_are_rounded_to_kbytes(bench):
     wanted = {**bench.wanted, TWO: {**bench.wanted[TWO], "ecn.3.min_bytes": 150_000}}
 
-    def check():
+    with bench.applied(wanted):
         state = bench.read()
         assert [state.reading(p, "ecn.3.min_bytes").value for p in (ONE, TWO)] == [972800, 150528]
-
-    there_and_back(bench, wanted, check)
 
 
 def test_a_new_profile_replaces_our_maps_and_leaves_none_behind(bench):
@@ -180,11 +170,9 @@ def test_a_new_profile_replaces_our_maps_and_leaves_none_behind(bench):
     wanted = with_values(bench, dscp_26=4, pfc_priorities=(4,), queue_4=90)
     wanted = {p: {s: v for s, v in w.items() if s != "queue.3"} for p, w in wanted.items()}
 
-    def check():
+    with bench.applied(wanted) as edits:
         assert sum(line.startswith("policy-map") for line in bench.model.running) == 3
         assert bench.model.forwarding(ONE).pfc == {4}
-
-    edits = there_and_back(bench, wanted, check)
     assert {edit.impact for edit in edits} == {Impact.DROPS_PACKETS}
 
 

@@ -1,65 +1,34 @@
 """The drivers that send plain commands, over real SSH, against models served with a banner."""
 
-from contextlib import closing, contextmanager
-from dataclasses import replace
-
 import pytest
 
 from fabricctl.drivers.base import Rejected
 from fabricctl.drivers.posix import SCRIPT
 from fabricctl.model.requests import Run
 from fabricctl.model.state import Purpose
-from fabricctl.sim.serve import READ_ONLY_USER, Conduct, serve
+from fabricctl.sim.serve import READ_ONLY_USER, Conduct
 from fabricctl.transport.base import Unreachable
-from fabricctl.transport.factory import open_transport
-from tests.drivers.switch.bench import TIMER_S, Bench
+from tests.drivers.switch.bench import TIMER_S
+from tests.drivers.switch.over_ssh import OverSsh, serving
 
 MTU = {"mtu": 9050}
 
 
-class OverSsh(Bench):
-    account = None
-
-    @contextmanager
-    def session(self):
-        leaf = self.addresses.switches["leaf"]
-        leaf = replace(leaf, ssh=replace(leaf.ssh, user=self.account))
-        with closing(self.client.connect(leaf, self.driver.access)) as session:
-            yield session
-
-    def do(self, verb, *args, relay=None):
-        with self.session() as session:
-
-            def send(requests):
-                return session.batch(requests, stop_on_error=True)
-
-            step = getattr(self.driver.transaction(self.device, None, "run-1"), verb)
-            return step(relay(send) if relay else send, *args)
-
-
 @pytest.fixture(params=["sonic", "cumulus"])
-def bench(request, monkeypatch):
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+def bench(request):
     bench = OverSsh(request.param, ports=2)
-    with (
-        serve(bench.fabric, Conduct(hang_on="never-ends")) as bench.addresses,
-        closing(open_transport("paramiko", timeout=120)) as bench.client,
-    ):
+    with serving(bench, Conduct(hang_on="never-ends")) as bench.login:
         yield bench
 
 
 def test_apply_converges_and_rolls_back(bench):
-    factory = bench.model.configuration()
-    edits = bench.apply()
-    left = bench.differences()
-    assert edits and (left.wrong, left.unknown) == ([], [])
-    bench.roll_back(edits)
-    assert bench.model.configuration() == factory
+    with bench.applied():
+        assert bench.model.forwarding(bench.port).pfc == {3}
 
 
 def test_a_read_only_account_can_audit_and_is_told_why_it_cannot_write(bench):
     factory = bench.model.configuration()
-    bench.account = READ_ONLY_USER
+    bench.user = READ_ONLY_USER
     state = bench.read(Purpose.AUDIT)
     assert state.ports[bench.port].neighbour.system == "spine"
     assert state.ports[bench.port].counters["errors.crc"] == 0

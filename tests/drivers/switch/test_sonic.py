@@ -23,16 +23,10 @@ def sonic(entries, mode=None):
     return edited(Bench("sonic", mode), entries)
 
 
-def applied_then_undone(bench, wanted=None):
-    """Gives CONFIG_DB in between."""
-    before = bench.model.configuration()
-    edits = bench.apply(wanted)
-    left = bench.differences(wanted)
-    assert edits and (left.wrong, left.unknown) == ([], [])
-    between = deepcopy(bench.model.db)
-    bench.roll_back(edits)
-    assert bench.model.configuration() == before
-    return between
+def there_and_back(bench, wanted=None):
+    """Gives CONFIG_DB while the change stood."""
+    with bench.applied(wanted):
+        return deepcopy(bench.model.db)
 
 
 def test_the_patch_tool_which_shuts_ports_down_is_never_used():
@@ -40,7 +34,7 @@ def test_the_patch_tool_which_shuts_ports_down_is_never_used():
     bench = Bench("sonic")
     handle, requests = bench.model.handle, []
     bench.model.handle = lambda request, login: requests.append(request) or handle(request, login)
-    applied_then_undone(bench)
+    there_and_back(bench)
     assert {r.argv for r in requests if r.argv[0] == "config"} == {("config", "save", "-y")}
     writes = [r.argv[3:] for r in requests if r.argv[2:3] in (("HSET",), ("HDEL",), ("DEL",))]
     assert {key.partition("|")[0] for key, *_ in writes} >= {"PORT_QOS_MAP", "QUEUE"}
@@ -67,7 +61,7 @@ def test_impact(port, values, impact):
 def test_shared_objects_are_copied_with_their_other_entries_and_never_edited():
     bench = sonic({"DSCP_TO_TC_MAP|AZURE": {"10": "2"}, "SCHEDULER|scheduler.1": {"pir": "125000"}})
     before = deepcopy(bench.model.db)
-    db = applied_then_undone(bench)
+    db = there_and_back(bench)
     ours = db["DSCP_TO_TC_MAP|" + db[f"PORT_QOS_MAP|{PORT}"]["dscp_to_tc_map"]]
     assert ours == before["DSCP_TO_TC_MAP|AZURE"] | {"26": "3"}
     assert db["SCHEDULER|" + db[f"QUEUE|{PORT}|3"]["scheduler"]]["pir"] == "125000"
@@ -88,19 +82,19 @@ def test_an_equivalent_map_under_another_name_is_compliant_and_is_reused():
 def test_a_key_that_covers_two_queues_is_split_and_the_other_keeps_its_settings():
     both = {"scheduler": "scheduler.1", "wred_profile": "AZURE_LOSSLESS"}
     bench = sonic({f"QUEUE|{PORT}|3": None, f"QUEUE|{PORT}|4": None, f"QUEUE|{PORT}|3-4": both})
-    assert applied_then_undone(bench)[f"QUEUE|{PORT}|4"] == both
+    assert there_and_back(bench)[f"QUEUE|{PORT}|4"] == both
 
 
 def test_a_watchdog_that_only_alerts_is_made_to_act_no_faster_than_it_polls():
     alerting = {"action": "alert", "detection_time": "400", "restoration_time": "400"}
     bench = sonic({f"PFC_WD|{PORT}": alerting, "PFC_WD|GLOBAL": {"POLL_INTERVAL": "400"}})
-    assert applied_then_undone(bench)[f"PFC_WD|{PORT}"] == alerting | {"action": "drop"}
+    assert there_and_back(bench)[f"PFC_WD|{PORT}"] == alerting | {"action": "drop"}
 
 
 def test_the_traditional_model_gets_the_next_length_in_its_table_and_one_group(samples):
     bench = vendor_bench(samples, *TRADITIONAL)
     bench.send(Run(("sonic-db-cli", "CONFIG_DB", "HSET", "CABLE_LENGTH|AZURE", PORT, "5m")))
-    db = applied_then_undone(edited(bench, {}))
+    db = there_and_back(edited(bench, {}))
     assert db["CABLE_LENGTH|AZURE"][PORT] == "40m"
     assert db[f"BUFFER_PG|{PORT}|3"] == {"profile": "pg_lossless_400000_40m_profile"}
     assert f"BUFFER_PG|{PORT}|3-4" not in db
