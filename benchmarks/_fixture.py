@@ -31,12 +31,12 @@ TREES = ("/sys", "/etc", "/run", "/dev/infiniband", "/proc/sys/net", "/proc/driv
 WRITTEN = "/run/written"
 
 
-def inventory(hosts: int, nics: int) -> str:
+def inventory(hosts: int, nics: int, adapter: str) -> str:
     lines = ["version: 1", "ssh: {config_file: ssh_config}", "fabrics:"]
     lines += ["  compute: {kind: roce, profile: training}", "hosts:"]
     lines += [f"  gpu[0001-{hosts:04}]:", "    nics:"]
     lines += [
-        f"      rail{rail}: {{fabric: compute, netdev: eth{rail + 1}, adapter: connectx-7}}"
+        f"      rail{rail}: {{fabric: compute, netdev: eth{rail + 1}, adapter: {adapter}}}"
         for rail in range(nics)
     ]
     return "\n".join(lines) + "\n"
@@ -49,13 +49,13 @@ def is_stand_in(request: Request) -> bool:
 class Fixture:
     """Learns what `apply` and `audit` ask of one host, and then writes out any of them."""
 
-    def __init__(self, folder: Path, nics: int) -> None:
+    def __init__(self, folder: Path, nics: int, adapter: str) -> None:
         self._folder = folder
         self._fabric = SimFabric(load_inventory(Options(inventory=folder / "inventory.yml")))
         self.names = list(self._fabric.inventory.hosts)
         # Files that are never written are hard links to one copy of their text.
         self._copies: dict[str, str] = {}
-        (folder / "one.yml").write_text(inventory(1, nics))
+        (folder / "one.yml").write_text(inventory(1, nics, adapter))
         options = Options(inventory=folder / "one.yml", state_dir=folder / "learning")
         one = load_inventory(options)
         recorder = Recorder(SimTransport(SimFabric(one)))

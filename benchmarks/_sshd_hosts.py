@@ -18,6 +18,7 @@ SYSTEM_PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 NEEDED = ("ip", "mount", "nsenter", "ssh", "ssh-keygen", "sshd", "unshare", "/usr/bin/python3")
 JUMP = "bastion"
 PATIENCE_S = 600
+_CURVE25519, _P256 = ("ed25519", "curve25519-sha256@libssh.org"), ("ecdsa", "ecdh-sha2-nistp256")
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _ETC = {
     "passwd": "root:x:0:0::/root:/bin/bash\nsshd:x:100:65534::/run/sshd:/usr/sbin/nologin\n",
@@ -26,14 +27,16 @@ _ETC = {
 }
 # Its arguments are a host's folder, and then the command to run as that host.
 _ENTER = """\
-mount --no-mtab -o remount,bind,ro / && mount --no-mtab --all --fstab "$1/fstab" || exit
-hostname "${1##*/}" && cd /root && shift && exec "$@"
+mount --no-mtab --all --fstab "$1/fstab" || exit
+echo "${1##*/}" >/proc/sys/kernel/hostname && cd /root && shift && exec "$@"
 """
+# Starts each sshd, whose logins then cannot write to this machine's disk.
+_READ_ONLY = ("sh", "-c", 'mount --no-mtab -o remount,bind,ro / && exec "$@"', "sh")
 # For a shared sshd: the address that was dialled says which host is meant.
 _DISPATCH = """\
 set -- $SSH_CONNECTION
 read -r host <"{folder}/addresses/$3"
-exec unshare --mount --uts sh {folder}/enter.sh "$host" bash -c "$SSH_ORIGINAL_COMMAND"
+exec unshare --mount --uts sh {folder}/enter.sh "$host" sh -c "$SSH_ORIGINAL_COMMAND"
 """
 
 
@@ -81,6 +84,8 @@ class Hosts:
         self._folder, self._shared, self._jump = folder, shared, jump
         first = IPv4Address("127.1.0.1" if shared else "10.0.1.1")
         self._addresses = {name: first + number for number, name in enumerate(names)}
+        # OpenSSH takes several times as long over its own curve25519 as over OpenSSL's P-256.
+        self._key_type, self._kex = _P256 if shared else _CURVE25519
         self._servers: dict[Path, subprocess.Popen[bytes]] = {}
         self._key(folder / "id")
         (folder / "enter.sh").write_text(_ENTER)
@@ -137,7 +142,7 @@ class Hosts:
         keys, ours = {}, ["link add name lan type bridge", "address add 10.0.0.1/16 dev lan"]
         for name in self._addresses:
             root = self.root(name)
-            enter = ["--net", "--uts", "sh", self._folder / "enter.sh", root]
+            enter = ["sh", self._folder / "enter.sh", root]
             keys[name] = self._serve(root, "", enter)
         for folder, server in self._servers.items():
             _wait_until(lambda f=folder, s=server: _listens(f, s), f"the sshd of {folder.name}")
@@ -167,9 +172,12 @@ class Hosts:
         )
         key = self._key(folder / "key")
         sshd = [shutil.which("sshd"), "-D", "-e", "-f", folder / "sshd_config"]
+        before = ["--net", "--uts", *_READ_ONLY, *enter] if enter else _READ_ONLY
+        # OpenSSH before 9.8 then forks for each login, and does not also load itself again.
+        sshd += ["-r"] if self._shared else []
         with (folder / "log").open("w") as log:
             self._servers[folder] = subprocess.Popen(
-                ["unshare", "--pid", "--fork", "--mount-proc", *enter, *sshd],
+                ["unshare", "--pid", "--fork", "--mount-proc", *before, *sshd],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 env={"PATH": SYSTEM_PATH},
@@ -179,22 +187,33 @@ class Hosts:
     def _write_client_files(self, keys: dict[str, str]) -> None:
         """As on Debian: the names in known_hosts are hashed."""
         folder = self._folder
-        places = {**self._addresses, JUMP: "[127.0.0.2]:2222"}
-        (folder / "known_hosts").write_text("".join(f"{places[n]} {k}" for n, k in keys.items()))
+        lines = (f"{address} {keys[name]}" for name, address in self._addresses.items())
+        (folder / "known_hosts").write_text("".join(lines))
         _run("ssh-keygen", "-H", "-f", folder / "known_hosts")
+        common = (
+            f"Host *\nIdentityFile {folder}/id\nUserKnownHostsFile {folder}/known_hosts\n"
+            f"StrictHostKeyChecking yes\nKexAlgorithms {self._kex}\n"
+        )
+        # In files of its own, so that a ProxyCommand does not read those of all the hosts.
+        jump = f"Host {JUMP}\nHostName 127.0.0.2\nPort 2222\nUserKnownHostsFile {folder}/jump_key\n"
+        (folder / "jump_key").write_text(f"[127.0.0.2]:2222 {keys[JUMP]}" if self._jump else "")
+        (folder / "jump_config").write_text(jump + common)
+        shared = f"ProxyJump {JUMP}"
+        own = f"ProxyCommand ssh -F {folder}/jump_config -W %h:%p {JUMP}"
         way = {
-            "ProxyJump": f"ProxyJump {JUMP}",
-            "ProxyCommand": f"ProxyCommand ssh -F {folder}/ssh_config -W %h:%p {JUMP}",
+            "ProxyJump": shared,
+            "ProxyCommand": own,
+            "both": f"Host gpu?0??\n{own}\nHost gpu*\n{shared}",
         }
         (folder / "ssh_config").write_text(
             "".join(f"Host {name}\nHostName {at}\n" for name, at in self._addresses.items())
-            + f"Host {JUMP}\nHostName 127.0.0.2\nPort 2222\nHost gpu*\n{way.get(self._jump, '')}\n"
-            + f"Host *\nIdentityFile {folder}/id\nUserKnownHostsFile {folder}/known_hosts\n"
-            + "StrictHostKeyChecking yes\nKexAlgorithms curve25519-sha256@libssh.org\n"
+            + f"{jump}Host gpu*\n{way.get(self._jump, '')}\n{common}"
         )
 
     def _key(self, path: Path) -> str:
-        _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path)
+        # paramiko fails on some ECDSA keys in OpenSSH's format, and `ssh` would then log in.
+        form = ("-m", "PEM") if self._key_type == "ecdsa" else ()
+        _run("ssh-keygen", "-q", "-t", self._key_type, *form, "-N", "", "-C", "", "-f", path)
         return path.with_suffix(".pub").read_text()
 
 

@@ -10,13 +10,17 @@ from the factory's settings to the profile, and `audit` must then find them heal
 Every host's work falls on this machine's cores, so the times follow CPU and not the network. The
 tools answer at once, where `mstconfig` on a card would not. Logins are root's, by key, with no PAM.
 
-`--limits` runs no peer. Its hosts have one NIC with one wrong setting, and share an sshd behind a
-jump host that takes three new connections at once. fabricctl may open only so many files.
+`--limits` shows that open files, threads and memory suffice, and runs no peer. Logins and writes
+are real, on lighter hosts: each has one Soft-RoCE NIC with one wrong setting, all share an sshd
+that gives each login its host's mounts, and keys are P-256. fabricctl may open only so many files,
+and goes through a jump host that takes three new connections at once. The first hundred hosts of
+each thousand use a ProxyCommand, which connects for each login. The others share one ProxyJump.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -32,9 +36,8 @@ from _sshd_hosts import Hosts, isolate, require
 
 MOST_OF_PDSH, LEAST_SPEEDUP = 1.5, 20
 CONTESTANTS = ("plan", "apply", "audit", "pdsh", "playbook")
-# With the first, each login makes a connection of its own to the jump host.
-JUMPS = ("ProxyCommand", "ProxyJump", "none")
-DRIFTED = "sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos"
+JUMPS = ("both", "ProxyCommand", "ProxyJump", "none")
+DRIFTED = "sys/kernel/config/rdma_cm/rxe0/ports/1/default_roce_tos"
 
 
 class Cost(NamedTuple):
@@ -43,6 +46,7 @@ class Cost(NamedTuple):
     hosts_s: float
     files: int
     threads: int
+    memory_mb: float
 
     @property
     def cpu_s(self) -> float:
@@ -50,8 +54,8 @@ class Cost(NamedTuple):
 
 
 def measure(folder: Path, hosts: Hosts, argv: Sequence[str]) -> tuple[Cost, str]:
-    """With what it printed. Files and threads are the most that its first process was seen with."""
-    before, files, threads = hosts.cpu(), 0, 0
+    """With what it printed. Files, threads and memory are the most seen in its first process."""
+    before, files, threads, memory_kb = hosts.cpu(), 0, 0, 0
     start = time.perf_counter()
     with (folder / "printed").open("w") as out, (folder / "errors").open("w") as errors:
         child = subprocess.Popen(
@@ -61,6 +65,10 @@ def measure(folder: Path, hosts: Hosts, argv: Sequence[str]) -> tuple[Cost, str]
         with suppress(OSError, subprocess.TimeoutExpired):
             files = max(files, len(os.listdir(f"/proc/{child.pid}/fd")))
             threads = max(threads, len(os.listdir(f"/proc/{child.pid}/task")))
+            for peak in re.findall(
+                r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()
+            ):
+                memory_kb = int(peak)
             child.wait(0.2)
         child.poll()
     wall_s = time.perf_counter() - start
@@ -69,7 +77,7 @@ def measure(folder: Path, hosts: Hosts, argv: Sequence[str]) -> tuple[Cost, str]
         said = printed[:3000] + (folder / "errors").read_text(errors="replace")[-3000:]
         sys.exit(f"{' '.join(argv)[:100]} exited with {child.returncode}:\n{said}")
     used = (now - then for now, then in zip(hosts.cpu(), before, strict=True))
-    return Cost(wall_s, *used, files, threads), printed
+    return Cost(wall_s, *used, files, threads, memory_kb / 1024), printed
 
 
 def check_planned(printed: str, count: int) -> None:
@@ -101,9 +109,9 @@ def check_returned(lines: Mapping[str, set[str]], expected: Mapping[str, set[str
 
 
 def contest(folder: Path, args: argparse.Namespace) -> dict[str, Cost]:
-    nics = 1 if args.limits else 8
-    (folder / "inventory.yml").write_text(inventory(args.hosts, nics))
-    fixture = Fixture(folder, nics)
+    nics, adapter = (1, "soft-roce") if args.limits else (8, "connectx-7")
+    (folder / "inventory.yml").write_text(inventory(args.hosts, nics, adapter))
+    fixture = Fixture(folder, nics, adapter)
     names, audited = fixture.names, fixture.audited
     jump = args.jump if args.limits and args.jump != "none" else ""
     hosts = Hosts(folder, names, shared=args.limits, jump=jump)
@@ -144,16 +152,18 @@ def contest(folder: Path, args: argparse.Namespace) -> dict[str, Cost]:
         cost, printed = measure(folder, hosts, argv)
         check(printed)
         costs.setdefault(name, []).append(cost)
+        print(f"{name}: done and checked in {cost.wall_s:.1f} s", flush=True)
     if jump:
         print(f"the jump host turned connections away: {'yes' if hosts.throttled() else 'no'}")
     return {name: Cost(*map(median, zip(*each, strict=True))) for name, each in costs.items()}
 
 
 def judge(costs: Mapping[str, Cost]) -> int:
-    print(f"{'':<10}{'wall s':>9}{'CPU s':>9}{'controller':>12}{'hosts':>9}{'files':>7}  threads")
+    heading = f"{'':<10}{'wall s':>9}{'CPU s':>9}{'controller':>12}{'hosts':>9}"
+    print(f"{heading}{'MB':>7}{'files':>7}{'threads':>9}")
     for name, cost in costs.items():
         times = f"{cost.wall_s:9.1f}{cost.cpu_s:9.1f}{cost.controller_s:12.1f}{cost.hosts_s:9.1f}"
-        print(f"{name:<10}{times}{cost.files:7.0f}{cost.threads:9.0f}")
+        print(f"{name:<10}{times}{cost.memory_mb:7.0f}{cost.files:7.0f}{cost.threads:9.0f}")
     missed = False
     for slower, faster, target, is_met in (
         ("apply", "pdsh", "", lambda ratio: True),
@@ -185,7 +195,8 @@ def arguments() -> argparse.Namespace:
     args.hosts = args.hosts or (4000 if args.limits else 128)
     args.runs = args.runs or (1 if args.limits else 3)
     possible = CONTESTANTS[:3] if args.limits else CONTESTANTS
-    args.only = args.only or possible
+    # An `apply` begins with all the work of a `plan`.
+    args.only = args.only or possible[args.limits :]
     if not set(args.only) <= set(possible):
         parser.error(f"--only takes {','.join(possible)}")
     if "plan" in args.only and "apply" not in args.only:
