@@ -12,6 +12,8 @@ from fabricctl.probe.endpoints import Steering, parse_address
 from fabricctl.probe.flows import Flow, Pair, Route
 from fabricctl.topology import Graph
 
+Nodes = frozenset[int]
+
 
 class Routes:
     def __init__(self, snapshot: Snapshot) -> None:
@@ -45,11 +47,11 @@ class Routes:
         }
         self._choices: dict[tuple[int, ...], bool] = {}
         self._only_cable = cache(self._find_only_cable)
-        self._middles: dict[tuple[int, int], Route | None] = {}
+        self._neighbours = cache(self._find_neighbours)
         self._possible: dict[Pair, Route] = {}
         self._ttls: dict[Pair, tuple[int, ...]] = {}
-        self._between: dict[tuple[frozenset[int], int], Route] = {}
-        self._steps: dict[tuple[int, ...], tuple[int, ...]] = {}
+        self._between: dict[tuple[Nodes, Nodes | int], tuple[tuple[int, ...], Nodes]] = {}
+        self._steps: dict[tuple[int, ...], tuple[tuple[int, ...], Nodes]] = {}
 
     def possible(self, pair: Pair) -> Route:
         """Every shortest path. Empty where the known cables do not join the two."""
@@ -134,16 +136,14 @@ class Routes:
         return self._owners.get(address) or self._owners.get(str(parse_address(address)))
 
     def _search(self, source: Port, target: Port) -> Route:
-        """NICs with one cable each share the search between their switches."""
         first, last = self._only_cable(source), self._only_cable(target)
         if first is None or last is None or source == target:
             return self._search_whole(source, target)
-        leaves = self.heads[first], self.heads[last]
-        if leaves not in self._middles:
-            whole = self._search_whole(source, target)
-            self._middles[leaves] = whole[1:-1] if whole else None
-        middle = self._middles[leaves]
-        return () if middle is None else ((first,), *middle, (last ^ 1,))
+        middle = self._onward((first,), self.heads[last], target)
+        return ((first,), *middle, (last ^ 1,)) if all(middle) else ()
+
+    def _find_neighbours(self, node: int) -> Nodes:
+        return frozenset(self.tails[link] for link in self.graph.into(node).tolist())
 
     def _find_only_cable(self, nic: Port) -> int | None:
         node = self.graph.source(nic)
@@ -159,17 +159,24 @@ class Routes:
         return (first, *self._onward(first, near, target), *([tuple(last)] if last else []))
 
     def _onward(self, step: tuple[int, ...], goal: int, target: Port) -> Route:
-        """The steps after this one. All leaves share the way down from their spines."""
-        nodes = frozenset(map(self.heads.__getitem__, step))
-        if not nodes or goal in nodes:
-            return ()
-        if (nodes, goal) not in self._between:
-            switches = (Port(self.graph.switches[node], "") for node in sorted(nodes))
-            step = tuple(link for at in switches for link in self.graph.next_links(at, target))
-            # A leaf has the same way up to every goal, so one copy is kept.
-            step = self._steps.setdefault(step, step)
-            self._between[nodes, goal] = step, *self._onward(step, goal, target)
-        return self._between[nodes, goal]
+        """The steps after this one, of which the last is empty if there is no way.
+
+        Goals with the same neighbours share every step but the last, so nothing is worked out or
+        kept for each pair of leaves.
+        """
+        nodes, beside = frozenset(map(self.heads.__getitem__, step)), self._neighbours(goal)
+        steps = []
+        while nodes and goal not in nodes:
+            key = nodes, beside if nodes.isdisjoint(beside) else goal
+            if key not in self._between:
+                switches = (Port(self.graph.switches[node], "") for node in sorted(nodes))
+                step = tuple(link for at in switches for link in self.graph.next_links(at, target))
+                # A leaf has the same way up to every other pod, so one copy is kept.
+                reached = frozenset(map(self.heads.__getitem__, step))
+                self._between[key] = self._steps.setdefault(step, (step, reached))
+            step, nodes = self._between[key]
+            steps.append(step)
+        return tuple(steps)
 
     def connected(self, steps: list[tuple[int, ...]]) -> Route:
         """Without the links that no longer lie on a whole path."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import deque
+from functools import cached_property
 from typing import NamedTuple
 
 from fabricctl.model.inventory import Port, direction
@@ -14,6 +15,8 @@ HOP_NS, NS_A_METRE, QUEUE_NS, SLOW_QUEUE_NS = 600, 5, 100, 5_000_000
 LOPSIDED_PERCENT = 90
 # The share of the frames that a port receives spoilt.
 SPOILT = 0.005
+
+Routes = dict[str, list[Port]]
 
 
 class Headers(NamedTuple):
@@ -53,18 +56,23 @@ class Wire:
         self._switches = fabric.inventory.switches
         self._ports: dict[Port, Forwarding] = {}
         self._sound: dict[Port, Crossing] = {}
-        self._ways: dict[Port, tuple[list[Port], dict[str, list[Port]]]] = {}
+        self._ways: dict[Port, tuple[list[Port], Routes]] = {}
         self._cables: dict[Port, list[Port]] = {}
         # The devices at which a faulty link arrives, and the faulty switches.
         self._near_faults = {f.component.split("->")[-1].partition(":")[0] for f in fabric.faults}
-        # InfiniBand's tables know only the destination.
-        self._detours = {
-            name: Detours(fabric.inventory, name)
-            for name, each in fabric.inventory.fabrics.items()
+        self._trunks: dict[str, list[tuple[Port, str]]] = {}
+        self._routes: dict[frozenset[str], Routes] = {}
+        self._searched: dict[tuple[str, ...], Routes] = {}
+
+    @cached_property
+    def _detours(self) -> dict[str, Detours]:
+        """Only of RoCE fabrics, since InfiniBand's tables know only the destination."""
+        inventory = self._fabric.inventory
+        return {
+            name: Detours(inventory, name)
+            for name, each in inventory.fabrics.items()
             if each.routing != "shortest" and each.kind == "roce"
         }
-        self._trunks: dict[str, list[tuple[Port, str]]] = {}
-        self._routes: dict[frozenset[str], dict[str, list[Port]]] = {}
 
     def forwarding(self, port: Port) -> Forwarding:
         if port not in self._ports:
@@ -206,11 +214,22 @@ class Wire:
             ]
         return self._trunks[switch]
 
-    def _routes_to(self, goals: frozenset[str]) -> dict[str, list[Port]]:
+    def _routes_to(self, goals: frozenset[str]) -> Routes:
         """Each switch's equal-cost ports toward the nearest of `goals`."""
         if goals not in self._routes:
-            distance = {goal: 0 for goal in sorted(goals) if goal in self._switches}
-            routes: dict[str, list[Port]] = {}
+            last: Routes = {}
+            for goal in sorted(goal for goal in goals if goal in self._switches):
+                for port, far in self._trunks_of(goal):
+                    if far not in goals:
+                        last.setdefault(far, []).append(self._fabric.peers[port])
+            self._routes[goals] = self._search(tuple(last)) | last | {goal: [] for goal in goals}
+        return self._routes[goals]
+
+    def _search(self, goals: tuple[str, ...]) -> Routes:
+        """Leaves with the same spines share the routes to those, so a plane is searched once."""
+        if goals not in self._searched:
+            distance = dict.fromkeys(goals, 0)
+            routes: Routes = {}
             waiting = deque(distance)
             while waiting:
                 near = waiting.popleft()
@@ -220,5 +239,5 @@ class Wire:
                         waiting.append(far)
                     if distance[far] > distance[near]:
                         routes.setdefault(far, []).append(self._fabric.peers[port])
-            self._routes[goals] = routes
-        return self._routes[goals]
+            self._searched[goals] = routes
+        return self._searched[goals]

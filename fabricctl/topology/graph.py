@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from fabricctl.model.inventory import Host, Inventory, Port, direction
+from fabricctl.model.observations import Ints
 
 UNREACHABLE = -1
 
@@ -38,7 +39,8 @@ class Graph:
         self.tail = np.array([self._add_node(port) for port in self.ports], dtype=np.int64)
         far = self.tail[np.arange(len(self.ports)) ^ 1]
         self.head = far + (far >= len(self.switches))
-        self._distances = lru_cache(max(16, 2**26 // (len(self.switches) + 1)))(self._search)
+        remembered = lru_cache(max(16, 2**26 // (len(self.switches) + 1)))
+        self._distances, self._searched = remembered(self._distances_to), remembered(self._search)
 
     def __len__(self) -> int:
         return len(self.ports)
@@ -66,11 +68,11 @@ class Graph:
     def is_switch(self, node: int) -> bool:
         return node < len(self.switches)
 
-    def out_of(self, node: int) -> NDArray[np.int64]:
+    def out_of(self, node: int) -> Ints:
         order, starts = self._by_tail
         return order[starts[node] : starts[node + 1]]
 
-    def into(self, node: int) -> NDArray[np.int64]:
+    def into(self, node: int) -> Ints:
         return self.out_of(node if self.is_switch(node) else node - 1) ^ 1
 
     def distance(self, src: Port, dst: Port) -> int | None:
@@ -102,23 +104,25 @@ class Graph:
                 stack.append((int(self.head[link]), (*path, link)))
 
     def shares(self, starts: Sequence[int], goal: int) -> csr_array:
-        """Start nodes by links: the share of traffic to `goal`, if each hop splits it evenly."""
-        steps = np.full(self.node_count, UNREACHABLE, np.int32)
-        steps[: len(self.switches)] = self._distances(goal)[:-1]
-        steps[list(starts)] = [self._steps_from(start, goal) for start in starts]
-        steps[goal] = 0
-        closer = np.flatnonzero((steps[self.tail] == steps[self.head] + 1) & (steps[self.tail] > 0))
-        tails, heads = self.tail[closer], self.head[closer]
-        split = 1 / np.bincount(tails)[tails]
-        size = self.node_count
-        onward = csr_array((split, (tails, heads)), shape=(size, size))
-        rows = np.arange(len(starts))
-        here = csr_array((np.ones(len(starts)), (rows, starts)), shape=(len(starts), size))
-        visited = here
-        for _ in range(int(steps[list(starts)].max()) - 1):
-            here = here @ onward
-            visited = visited + here
-        return visited @ csr_array((split, (tails, closer)), shape=(size, len(self)))
+        """Start nodes by links: the share of traffic to `goal`, if each hop splits it evenly.
+
+        It goes a hop at a time, so it costs what the paths hold and not what the fabric does.
+        """
+        nodes, places = np.unique(np.array(starts, np.int64), return_inverse=True)
+        rows, shares = np.arange(len(starts)), np.ones(len(starts))
+        found = []
+        while len(rows):
+            links, counts = self._closer(nodes, goal)
+            ways = counts[places]
+            taken = _runs((counts.cumsum() - counts)[places], ways)
+            rows, shares = rows.repeat(ways), shares.repeat(ways) / ways.repeat(ways)
+            found.append((shares, rows, links[taken]))
+            # Traffic from one start that meets again goes on as one.
+            nodes, arrivals = np.unique(self.head[links], return_inverse=True)
+            met, which = np.unique(rows * len(nodes) + arrivals[taken], return_inverse=True)
+            (rows, places), shares = np.divmod(met, len(nodes)), np.bincount(which, shares)
+        shares, rows, links = map(np.concatenate, zip(*found, strict=True))
+        return csr_array((shares, (rows, links)), shape=(len(starts), len(self)))
 
     def reachable(self, src: Port, dst: Port) -> bool:
         """Whether two NICs are meant to reach each other. A rail is the NICs of one name."""
@@ -179,30 +183,49 @@ class Graph:
         choices: list[int] = links[closer].tolist()
         return choices
 
+    def _closer(self, nodes: Ints, goal: int) -> tuple[Ints, Ints]:
+        """The links that lead nearer to `goal`, node after node, and how many each node has."""
+        order, starts = self._by_tail
+        sizes = np.where(nodes == goal, 0, starts[nodes + 1] - starts[nodes])
+        links, owners = order[_runs(starts[nodes], sizes)], np.arange(len(nodes)).repeat(sizes)
+        steps = self._steps_after(links, goal)
+        links, owners, steps = (each[steps != UNREACHABLE] for each in (links, owners, steps))
+        least = np.full(len(nodes), self.node_count, np.int32)
+        np.minimum.at(least, owners, steps)
+        closer = steps == least[owners]
+        return links[closer], np.bincount(owners[closer], minlength=len(nodes))
+
     def _steps_from(self, node: int, goal: int) -> int:
         if self.is_switch(node):
             return int(self._distances(goal)[node])
         onward = self._steps_after(self.out_of(node), goal).tolist()
         return min((steps + 1 for steps in onward if steps != UNREACHABLE), default=UNREACHABLE)
 
-    def _steps_after(self, links: NDArray[np.int64], goal: int) -> NDArray[np.int32]:
+    def _steps_after(self, links: Ints, goal: int) -> NDArray[np.int32]:
         """The distance to `goal` from where each link arrives."""
         heads = self.head[links]
         steps: NDArray[np.int32] = self._distances(goal).take(heads, mode="clip")
         steps[heads == goal] = 0
         return steps
 
-    def _search(self, goal: int) -> NDArray[np.int32]:
+    def _distances_to(self, goal: int) -> NDArray[np.int32]:
         """Each switch's distance to `goal`, then one for every NIC, from which nothing goes on.
 
         To search the NICs too would cost every leaf as much as the fabric has hosts.
         """
-        is_nic = not self.is_switch(goal)
-        last = self.tail[self.into(goal)] if is_nic else np.array([goal])
+        before = np.unique(self.tail[self.into(goal)])
+        steps = self._searched(tuple(before[before < len(self.switches)].tolist()))
+        if self.is_switch(goal):
+            steps = steps.copy()
+            steps[goal] = 0
+        return steps
+
+    def _search(self, last: tuple[int, ...]) -> NDArray[np.int32]:
+        """The distances to a node next to these switches. Leaves with the same spines share it."""
         steps = np.full(len(self.switches) + 1, UNREACHABLE, np.int32)
-        if len(last := last[last < len(self.switches)]):
+        if last:
             found = dijkstra(self._trunks, indices=last, unweighted=True, min_only=True)
-            steps[:-1] = np.where(np.isfinite(found), found + is_nic, UNREACHABLE)
+            steps[:-1] = np.where(np.isfinite(found), found + 1, UNREACHABLE)
         return steps
 
     @cached_property
@@ -213,6 +236,12 @@ class Graph:
         return csr_array((np.ones(between.sum()), where), shape=(size, size))
 
     @cached_property
-    def _by_tail(self) -> tuple[NDArray[np.int64], list[int]]:
+    def _by_tail(self) -> tuple[Ints, Ints]:
         order = np.argsort(self.tail, kind="stable")
-        return order, np.searchsorted(self.tail[order], np.arange(self.node_count + 1)).tolist()
+        return order, np.searchsorted(self.tail[order], np.arange(self.node_count + 1))
+
+
+def _runs(firsts: Ints, lengths: Ints) -> Ints:
+    """`range(first, first + length)` for each, joined."""
+    ends = lengths.cumsum()
+    return (firsts + lengths - ends).repeat(lengths) + np.arange(lengths.sum())
