@@ -1,4 +1,6 @@
 class ModuleDocFragment:
+    """Each module repeats its RETURN, which ansible-core 2.19 does not take from a fragment."""
+
     DOCUMENTATION = r"""
 options:
   inventory:
@@ -65,4 +67,25 @@ requirements:
   - fabricctl, in the Python that runs the module
 notes:
   - One task covers the whole fabric. Run it on C(localhost), or delegate it there and run it once.
+"""
+
+    SENDS_TRAFFIC = r"""
+attributes:
+  check_mode:
+    description: It sends test traffic, so check mode skips it.
+    support: none
+"""
+
+    DIFF = r"""
+attributes:
+  diff_mode:
+    description: Shows each device's old and new values.
+    support: full
+"""
+
+    NO_DIFF = r"""
+attributes:
+  diff_mode:
+    description: There is nothing to show.
+    support: none
 """

@@ -8,13 +8,12 @@ description:
   - Changes hosts and switches in phases, a canary first, with each step read back.
   - A step that fails is undone, and the task fails. C(fabricctl rollback RUN) undoes the rest.
   - The task also fails when a part could not be checked, though the rest may have changed.
-extends_documentation_fragment: fabricctl.rdma.site
+extends_documentation_fragment:
+  - fabricctl.rdma.site
+  - fabricctl.rdma.site.diff
 attributes:
   check_mode:
     description: It plans, and fails where the real run would be refused.
-    support: full
-  diff_mode:
-    description: Shows each device's old and new values.
     support: full
 options:
   plan_file:

@@ -7,14 +7,13 @@ author: The fabricctl maintainers
 description:
   - Reads hosts and switches. It changes nothing, and sends no test traffic.
   - The task fails on a finding of severity C(error), and when a part could not be checked.
-extends_documentation_fragment: fabricctl.rdma.site
+extends_documentation_fragment:
+  - fabricctl.rdma.site
+  - fabricctl.rdma.site.no_diff
 attributes:
   check_mode:
     description: It runs as usual.
     support: full
-  diff_mode:
-    description: There is nothing to show.
-    support: none
 options:
   since:
     description: Also read this much of the hosts' kernel logs, such as V(2h).

@@ -7,13 +7,12 @@ author: The fabricctl maintainers
 description:
   - Changes no device. As in check mode, C(changed) says that there are changes to make.
   - The task fails if the plan is refused, and when a part could not be read.
-extends_documentation_fragment: fabricctl.rdma.site
+extends_documentation_fragment:
+  - fabricctl.rdma.site
+  - fabricctl.rdma.site.diff
 attributes:
   check_mode:
     description: It runs as usual, and does not write O(dest).
-    support: full
-  diff_mode:
-    description: Shows each device's old and new values.
     support: full
 options:
   dest:

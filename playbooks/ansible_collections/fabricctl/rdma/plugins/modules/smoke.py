@@ -7,14 +7,10 @@ author: The fabricctl maintainers
 description:
   - Fills the links that it tests, and spares hosts that are running jobs. It changes no setting.
   - The task fails on a finding of severity C(error), and when a part could not be checked.
-extends_documentation_fragment: fabricctl.rdma.site
-attributes:
-  check_mode:
-    description: It sends test traffic, so check mode skips it.
-    support: none
-  diff_mode:
-    description: There is nothing to show.
-    support: none
+extends_documentation_fragment:
+  - fabricctl.rdma.site
+  - fabricctl.rdma.site.sends_traffic
+  - fabricctl.rdma.site.no_diff
 options:
   patterns:
     description: The collectives to run, such as V(all-reduce), or V(all).
