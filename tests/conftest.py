@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support import IN_CI, SHARED
 
@@ -14,6 +15,19 @@ def private_state(tmp_path_factory, monkeypatch):
     monkeypatch.setitem(os.environ, "FABRICCTL_STATE_DIR", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("FABRICCTL_LISTEN", "off")
     monkeypatch.delenv("FABRICCTL_NOTIFY", raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_examples_in_any_order():
+    """Even derandomised, Hypothesis draws on the literals of whichever modules are loaded."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
+
+
+@pytest.fixture
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,8 @@ from fabricctl.model.requests import Reply
 from tests.audit.hosts import Hosts
 
 # The first rail's functions.
-NIC, ITS_PORT, GPU, UPLINK, ROOT_PORT = (
-    f"{BUS}/0000:{each}.0" for each in ("17:00", "42:00", "43:00", "41:00", "40:01")
+NIC, ITS_PORT, GPU, UPLINK = (
+    f"{BUS}/0000:{each}.0" for each in ("17:00", "42:00", "43:00", "41:00")
 )
 SMI = "pci.bus_id, mig.mode.current, name\n00000000:43:00.0, {}\n"
 

@@ -1,7 +1,6 @@
 """Each fault in the simulator, through the command line."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -10,36 +9,21 @@ from fabricctl.api._connect import connect
 from fabricctl.model.options import Options
 from tests.drivers.switch.bench import PORT_NAMES
 from tests.support import ROOT, fabricctl
-from tests.systems.site import Site, chain
+from tests.systems.site import applied_site, chain, fresh
 
 SYSTEMS = ("sonic", "cumulus", "eos", "nxos", "junos")
 NIC = "gpu02:rail0"
 
 
-def configured(tmp_path_factory, inventory):
-    folder = tmp_path_factory.mktemp("site")
-    site = Site(folder, inventory)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FABRICCTL_STATE_DIR", str(folder / "state"))
-        site.apply()
-    return site
-
-
-def fresh(site):
-    state = os.environ["FABRICCTL_STATE_DIR"]
-    shutil.copytree(site.path.parent / "state", state, dirs_exist_ok=True)
-    return site
-
-
 @pytest.fixture(scope="module")
 def small_clos(tmp_path_factory):
     text = (ROOT / "inventory.example.yml").read_text()
-    return configured(tmp_path_factory, text.replace("01-04", "01-02").replace("0-24/8", "0-8/8"))
+    return applied_site(tmp_path_factory, text.replace("01-04", "01-02").replace("0-24/8", "0-8/8"))
 
 
 @pytest.fixture(scope="module")
 def every_system(tmp_path_factory):
-    return configured(tmp_path_factory, chain(*SYSTEMS))
+    return applied_site(tmp_path_factory, chain(*SYSTEMS))
 
 
 def found(result):

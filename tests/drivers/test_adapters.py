@@ -1,6 +1,5 @@
 """Every adapter, workload and mode, through the command line and against the simulator."""
 
-import os
 from contextlib import contextmanager
 
 import pytest
@@ -9,6 +8,8 @@ from fabricctl.api._connect import load_inventory
 from fabricctl.model.options import Options
 from fabricctl.sim.store import simulation
 from tests.support import ROOT, fabricctl
+
+pytestmark = pytest.mark.usefixtures("no_waiting_for_the_disk")
 
 MLX5 = ("connectx-5", "connectx-6", "connectx-6dx", "connectx-7", "connectx-8", "bluefield-3")
 UNKNOWN = "generic"
@@ -21,11 +22,6 @@ REFUSED = {
     "e810": (("lossless", "lossy"), "DCQCN off"),
     "efa": (MODES, "not RoCE"),
 }
-
-
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 class Site:

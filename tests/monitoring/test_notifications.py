@@ -17,7 +17,8 @@ from fabricctl.report.errors import describe
 from fabricctl.watch import notifier
 from fabricctl.watch.notices import compose, notices_of
 from fabricctl.watch.receivers import receivers
-from tests.monitoring.support import HOSTILE, Webhook, cycle, eventually, incident
+from tests.monitoring.support import HOSTILE, Webhook, cycle, incident
+from tests.support import until
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +64,7 @@ def test_a_cycle_is_one_message_with_the_cause_and_the_fix(tmp_path):
     quiet = incident(4001, "gpu9", "unsupported", Severity.INFO)
     with Webhook() as hook, started(tmp_path, hook) as sender:
         sender.hear(cycle(opened=(*alike, cause, quiet)), None)
-        eventually(lambda: hook.messages)
+        until(lambda: hook.messages, "a message arrives")
     [message] = hook.messages
     assert (
         message["title"] == "fabricctl: silent-loss on leaf1:swp49->spine1:swp1, and 1 other event"
@@ -83,13 +84,13 @@ def test_a_receiver_that_is_down_gets_it_once_it_is_up_and_delays_no_other(tmp_p
     ):
         down.down = True
         sender.hear(cycle(opened=(incident(1),)), None)
-        eventually(lambda: up.messages and down.refused)
+        until(lambda: up.messages and down.refused, "both receivers are tried")
         sender.say("took a link out", "It drops 5%.")
         seen = down.refused
-        eventually(lambda: down.refused > seen + 1)
+        until(lambda: down.refused > seen + 1, "it is tried again")
         assert sender.failing() == 1
         down.down = False
-        eventually(lambda: not sender.failing())
+        until(lambda: not sender.failing(), "the receiver has caught up")
     assert len(up.messages) == 2
     [message] = down.messages
     assert message["message"].index("Replace the cable") < message["message"].index("It drops 5%")
@@ -105,7 +106,7 @@ def test_what_waits_survives_a_restart_and_what_was_sent_is_not_sent_again(tmp_p
         hook.down = False
         for _ in range(2):
             with started(tmp_path, hook):
-                eventually(lambda: hook.messages)
+                until(lambda: hook.messages, "a message arrives")
         assert len(hook.messages) == 1
         [outbox] = tmp_path.iterdir()
         for text, words in (("2", "newer"), ("1", "damaged")):
@@ -120,8 +121,8 @@ def test_a_storm_is_held_to_a_few_messages_a_minute(tmp_path):
         with started(tmp_path, hook) as sender:
             for number in range(20):
                 sender.hear(cycle(opened=(incident(number, f"gpu{number}:rail0"),)), None)
-                eventually(lambda: len(hook.messages) == min(number + 1, 6))  # noqa: B023
-        eventually(lambda: len(hook.messages) == 7)
+                until(lambda: len(hook.messages) == min(number + 1, 6), "it is sent")  # noqa: B023
+        until(lambda: len(hook.messages) == 7, "the rest arrive as one")
     assert hook.messages[-1]["title"].endswith("and 13 other events")
 
 
@@ -189,7 +190,7 @@ def test_what_happened_while_no_watcher_ran_is_told_once_at_its_start(tmp_path):
         for number, standing in enumerate([(ended, kept, lost, mild), (kept, new, worse)], 1):
             with started(tmp_path, hook) as sender:
                 sender.catch_up(standing, lambda: past)
-                eventually(lambda: len(hook.messages) == number)  # noqa: B023
+                until(lambda: len(hook.messages) == number, "it is sent")  # noqa: B023
         with started(tmp_path, hook) as sender:
             sender.catch_up((kept, new, worse), lambda: past)
     _, second = (message["message"] for message in hook.messages)

@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 
 from fabricctl.api._connect import connect
 from fabricctl.api._stress import run_stress
-from fabricctl.model.findings import Severity
 from fabricctl.model.options import Options
 from fabricctl.sim import faults
 from fabricctl.smoke.settings import SmokeSettings
@@ -72,11 +71,6 @@ class Stressed(Bench):
 
     def hosts_that_sent(self):
         return {host for host, op, _ in self.transport.calls if op == "ranks.exchange"}
-
-
-def named(report):
-    found = (each for each in report.findings if each.severity is not Severity.INFO)
-    return sorted((finding.kind, finding.component) for finding in found)
 
 
 def reasons(report):

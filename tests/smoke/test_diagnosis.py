@@ -1,7 +1,5 @@
 """`diagnose` puts a slow collective under its cause."""
 
-import shutil
-
 import pytest
 
 from fabricctl.diagnose.collectives import with_collectives
@@ -9,7 +7,7 @@ from fabricctl.model.findings import Finding, Report, Severity, Unchecked
 from fabricctl.smoke.verdict import UNSTEERED
 from tests.probe.site import clos
 from tests.support import ROOT
-from tests.systems.site import Site
+from tests.systems.site import applied_site, fresh
 
 LINK = "leaf1:Ethernet256->spine1:Ethernet0"
 CABLE = "gpu02:rail0->leaf1:Ethernet8"
@@ -17,20 +15,12 @@ CABLE = "gpu02:rail0->leaf1:Ethernet8"
 
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("applied")
-    site = Site(folder, (ROOT / "inventory.example.yml").read_text())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FABRICCTL_STATE_DIR", str(folder / "state"))
-        site.apply()
-    return folder
+    return applied_site(tmp_path_factory, (ROOT / "inventory.example.yml").read_text())
 
 
 @pytest.fixture
-def site(applied, tmp_path, monkeypatch):
-    monkeypatch.setenv(
-        "FABRICCTL_STATE_DIR", str(shutil.copytree(applied / "state", tmp_path / "s"))
-    )
-    return Site(applied, (ROOT / "inventory.example.yml").read_text())
+def site(applied):
+    return fresh(applied)
 
 
 def causes(report):

@@ -7,7 +7,8 @@ from fabricctl.model.errors import FabricctlError
 from fabricctl.sim.collectives import CACHED_QUEUE_PAIRS, LEFT_WHEN_EXHAUSTED
 from fabricctl.smoke.stress.queue_pairs import counts, fall
 from tests.probe.site import clos, unmapped
-from tests.smoke.stressed import A, B, Stressed, leaf, named, reasons
+from tests.smoke.bench import named
+from tests.smoke.stressed import A, B, Stressed, leaf, reasons
 from tests.support import fabricctl
 from tests.systems.site import Site, chain
 

@@ -13,7 +13,8 @@ from fabricctl.smoke.stress.ramp import loads
 from fabricctl.snapshot.visit import Visit
 from fabricctl.transport.base import Unreachable
 from tests.probe.site import clos
-from tests.smoke.stressed import A, B, C, Stressed, leaf, named, port, reasons
+from tests.smoke.bench import named
+from tests.smoke.stressed import A, B, C, Stressed, leaf, port, reasons
 
 
 def stages(report):

@@ -1,11 +1,9 @@
 """Each fault of a GPU's path or a job's side, through the command line."""
 
-import shutil
-
 import pytest
 
 from tests.support import ROOT, fabricctl
-from tests.systems.site import Site
+from tests.systems.site import applied_site, fresh
 
 ON_A_NIC = ("pcie-degraded", "pcie-bottleneck", "qp-exhaustion", "rdma-device-missing")
 ON_A_HOST = (
@@ -17,20 +15,16 @@ ON_A_HOST = (
 
 @pytest.fixture(scope="module")
 def configured(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pair")
-    site = Site(folder, (ROOT / "examples/back-to-back.yml").read_text())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FABRICCTL_STATE_DIR", str(folder / "state"))
-        site.apply()
-        assert site.problems() == []
-    return site
+    return applied_site(tmp_path_factory, (ROOT / "examples/back-to-back.yml").read_text())
 
 
 @pytest.fixture
-def site(configured, tmp_path, monkeypatch):
-    state = shutil.copytree(configured.path.parent / "state", tmp_path / "state")
-    monkeypatch.setenv("FABRICCTL_STATE_DIR", str(state))
-    return configured
+def site(configured):
+    return fresh(configured)
+
+
+def test_a_pair_at_its_profile_has_no_problem(site):
+    assert site.problems() == []
 
 
 @pytest.mark.parametrize("kind", [*ON_A_NIC, "gid-inconsistent", *ON_A_HOST])

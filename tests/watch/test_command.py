@@ -7,8 +7,8 @@ import pytest
 from fabricctl.api._connect import load_inventory
 from fabricctl.cli import output
 from fabricctl.sim.store import SharedSimulation
-from tests.monitoring.support import Webhook, eventually
-from tests.support import fabricctl
+from tests.monitoring.support import Webhook
+from tests.support import fabricctl, until
 from tests.watch.process import watch
 from tests.watch.rig import INVENTORY, UPLINK, applied
 
@@ -60,7 +60,7 @@ def test_a_log_on_a_full_disk_does_not_keep_a_recorded_finding_from_being_told(w
     monkeypatch.setattr(output, "print", full, raising=False)
     with Webhook() as hook:
         result = fabricctl("watch", *where, "--simulate", "--for", "1s", "--notify", hook.url)
-        eventually(lambda: hook.messages)
+        until(lambda: hook.messages, "a message arrives")
     assert result.code == 1
     assert "link-down" in hook.messages[0]["title"]
 
@@ -75,3 +75,11 @@ def test_each_pod_of_a_cron_job_adds_to_the_same_history(tmp_path):
         fabricctl("audit", "--record", "-i", mounted, "--limit", "gpu01", *state)
     assert len(fabricctl("history", "--runs", "--json", "-i", mounted, *state).json["runs"]) == 2
     assert len(list(tmp_path.glob("state/counters/*.json"))) == 1
+
+
+def test_the_history_of_a_list_of_hosts_is_found_by_that_list():
+    for hosts in ("a[1-2]", "b1"):
+        fabricctl("audit", "--hosts", hosts, "--simulate", "--record")
+    runs = fabricctl("history", "--runs", "--hosts", "a2,a1", "--simulate", "--json").json["runs"]
+    assert [run["fabric"] for run in runs] == ["a1,a2"]
+    assert fabricctl("history", "--hosts", "a1", "--simulate").code == 2

@@ -1,7 +1,5 @@
 """Fabrics of several vendors' adapters, and changes to configured ones, by the command line."""
 
-import os
-
 import pytest
 
 from fabricctl.model.requests import Run
@@ -10,13 +8,10 @@ from fabricctl.sim.transport import SimSession
 from tests.drivers.test_adapters import Site
 from tests.support import fabricctl
 
+pytestmark = pytest.mark.usefixtures("no_waiting_for_the_disk")
+
 OURS = ("thor2", "e810", "pollara")
 ALL = ("connectx-7", "thor", *OURS)
-
-
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 def fabric(folder, adapters, choices="", *, vendor=False, nic="netdev: eth1"):
