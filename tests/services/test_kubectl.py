@@ -39,6 +39,21 @@ def add_pod(kubernetes):
     return add
 
 
+@pytest.fixture
+def let_tenant_read(kubernetes):
+    def can_read():
+        return kubernetes.allows("tenant", "list", "pods")
+
+    def grant():
+        kubernetes.kubectl("create", "role", "reader", "--verb=get,list", "--resource=pods")
+        kubernetes.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=tenant")
+        until(can_read, "the role holds")
+
+    yield grant
+    kubernetes.kubectl("delete", "rolebinding,role", "reader", "--ignore-not-found")
+    until(lambda: not can_read(), "the role is gone")
+
+
 def run_on(name, *requests):
     with closing(open_transport("kubectl", timeout=120)) as transport:
         return transport.connect(Host(name=name), Access("agent")).batch(requests)
@@ -73,7 +88,7 @@ def test_a_host_is_a_pod_or_the_one_pod_with_rdma_on_a_node(kubelet, add_pod):
 
 
 def test_an_image_without_python_and_a_missing_right_give_their_fix(
-    kubernetes, kubelet, add_pod, tmp_path, monkeypatch
+    kubernetes, kubelet, add_pod, let_tenant_read, tmp_path, monkeypatch
 ):
     add_pod("w-0", "gpu01")
     kubelet.path = str(tmp_path)
@@ -85,9 +100,7 @@ def test_an_image_without_python_and_a_missing_right_give_their_fix(
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "tenant"))
     refused = fabricctl("audit", "--transport", "kubectl", "--selector", "app=train")
     assert refused.code == 2 and "ask for the verbs list and get on pods" in refused.err
-    kubernetes.kubectl("create", "role", "reader", "--verb=get,list", "--resource=pods")
-    kubernetes.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=tenant")
-    until(lambda: kubernetes.allows("tenant", "list", "pods"), "the role holds")
+    let_tenant_read()
     with pytest.raises(Unreachable, match=r"forbidden.*create and get on pods/exec"):
         run_on("w-0")
 
