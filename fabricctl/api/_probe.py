@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from fabricctl.api._connect import Site
@@ -45,7 +46,7 @@ def _probe(site: Site, snapshot: Snapshot, settings: ProbeSettings, output: Path
         settings=settings,
     )
     if output is not None:
-        write_observations(output, outcome.observations)
+        write_observations(output, replace(outcome.observations, simulated=site.simulated))
     ends = devices_to_ask(outcome.report, inventory) & site.selected
     if not ends:
         return outcome.report

@@ -12,7 +12,7 @@ def test_probe_saves_what_locate_reads(tmp_path):
     located = fabricctl("locate", saved, "-i", EXAMPLE, "--json")
 
     assert (probed.code, probed.json["simulated"]) == (0, True)
-    assert (located.code, located.json["findings"]) == (0, [])
+    assert (located.code, located.json["findings"], located.json["simulated"]) == (0, [], True)
 
 
 def test_probe_needs_no_inventory():
