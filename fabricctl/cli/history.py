@@ -11,10 +11,11 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from fabricctl.cli.options import Json, StateDir
+from fabricctl.cli.options import Hosts, Json, StateDir
 from fabricctl.cli.output import show, show_json
 from fabricctl.cli.watching_text import incident_document, incident_text, lasted, timestamp
 from fabricctl.files.lasting import lasting_name
+from fabricctl.inventory import from_hosts
 from fabricctl.model.durations import parse_duration
 from fabricctl.model.errors import FabricctlError
 from fabricctl.model.options import state_directory
@@ -23,7 +24,7 @@ from fabricctl.report.text import printable
 from fabricctl.watch import changes, database, identity
 from fabricctl.watch.base import Incident
 from fabricctl.watch.changes import SettingChange, local_time
-from fabricctl.watch.history import History, PastRun, fabric_names
+from fabricctl.watch.history import History, PastRun, fabric_name, fabric_names
 
 FORMAT = "fabricctl/history-report/1"
 
@@ -54,6 +55,7 @@ def history(
             help="Only this inventory's fabric.  [default: all]",
         ),
     ] = None,
+    hosts: Hosts = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only this far back, such as 2d.")
     ] = None,
@@ -90,7 +92,8 @@ def history(
     start = time.time() - parse_duration(since) if since is not None else 0.0
     wanted, folder = _Filter(start, only_open, kinds, component), state_directory(state_dir)
     list_, as_document, as_text = _VIEWS[view]
-    found = [(each.fabric, list_(each, wanted)) for each in _histories(folder, simulate, inventory)]
+    histories = _histories(folder, simulate, _fabric(inventory, hosts))
+    found = [(each.fabric, list_(each, wanted)) for each in histories]
     if as_json:
         rows = [{"fabric": fabric, **as_document(row)} for fabric, own in found for row in own]
         show_json({"format": FORMAT, "simulated": simulate, view: rows})
@@ -100,13 +103,22 @@ def history(
         show(Text("\n").join([Text(printable(label), "bold"), *map(as_text, own)]))
 
 
-def _histories(folder: Path, simulated: bool, inventory: Path | None) -> Iterator[History]:
+def _fabric(inventory: Path | None, hosts: str | None) -> str | None:
+    if hosts is None:
+        return inventory and lasting_name(inventory)
+    if inventory is not None:
+        message = "--hosts takes the place of an inventory, and both were given."
+        raise FabricctlError(message, "To see some of an inventory's hosts, use --component.")
+    return fabric_name(from_hosts(hosts))
+
+
+def _histories(folder: Path, simulated: bool, fabric: str | None) -> Iterator[History]:
     """That nothing was recorded must not read as a quiet fabric, so it is an error."""
     path, names = database.location(folder, simulated), []
     if path.exists():
         with closing(database.Database(path, create=False)) as stored:
             names = fabric_names(stored)
-            chosen = [n for n in names if inventory is None or n == lasting_name(inventory)]
+            chosen = [name for name in names if fabric in (None, name)]
             yield from (History(stored, name, folder, simulated) for name in chosen)
         if chosen:
             return
@@ -115,7 +127,7 @@ def _histories(folder: Path, simulated: bool, inventory: Path | None) -> Iterato
         fix = f"There is one of: {listing(names)}"
     elif database.location(folder, not simulated).exists():
         fix = "Leave --simulate out." if simulated else "For the simulated one, add --simulate."
-    what = f"{'simulated ' * simulated}history{f' of {inventory}' if inventory else ''}"
+    what = f"{'simulated ' * simulated}history{f' of {fabric:.200}' if fabric else ''}"
     raise FabricctlError(f"There is no {what} in {folder}.", fix)
 
 

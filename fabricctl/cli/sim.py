@@ -24,8 +24,9 @@ from fabricctl.sim.store import location, simulation
 
 app = typer.Typer(help="Break and heal the fabric that --simulate uses.", rich_markup_mode=None)
 
+# --simulate is implied, and is taken so that a script can give every command the same options.
 on_a_simulation = with_options(
-    without=("limit", "simulate", "scope", "transport", "forks", "timeout", "accept_new_host_keys")
+    without=("limit", "scope", "transport", "forks", "timeout", "accept_new_host_keys")
 )
 
 
