@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -34,13 +34,13 @@ DEVICES = {"gpu01", "gpu02", *SWITCHES}
 
 
 class Served:
-    def __init__(self, folder):
-        self.folder, self.conduct = folder, Conduct()
+    def __init__(self, folder, systems):
+        self.folder, self.conduct, self.systems = folder, Conduct(), systems
         self.bench = Bench(folder, self._text(""))
         self.log = folder / "logins"
 
     def _text(self, ssh):
-        return f"{chain(*SWITCHES.values())}ssh: {{config_file: ssh_config{ssh}}}\n"
+        return f"{chain(*self.systems)}ssh: {{config_file: ssh_config{ssh}}}\n"
 
     def inventory(self, ssh=""):
         path = self.folder / f"inventory-{abs(hash(ssh))}.yml"
@@ -68,15 +68,28 @@ class Served:
         return {device for device, _, who in lines if who == worker}
 
 
-@pytest.fixture(scope="module")
-def fabric(tmp_path_factory):
-    served = Served(tmp_path_factory.mktemp("fabric"))
+@contextmanager
+def serving(folder, *systems):
+    served = Served(folder, systems)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("SSH_AUTH_SOCK", raising=False)
         patch.delenv("WORKER", raising=False)
         with serve(served.bench.fabric, served.conduct, served.folder):
             served.note_logins()
             yield served
+
+
+@pytest.fixture(scope="module")
+def fabric(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("fabric"), *SWITCHES.values()) as served:
+        yield served
+
+
+@pytest.fixture
+def own(tmp_path):
+    """For traffic and a plan's reads, whose traces would show in the other tests' audits."""
+    with serving(tmp_path, "sonic") as served:
+        yield served
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +160,29 @@ def test_a_snapshot_holds_what_workers_read_with_openssh(site, dask, threaded, t
     assert site.run("snapshot", "-o", saved, *flags).code == 0
     assert not site.read_by("")
     same(fabricctl("audit", "--from", saved, "--json").json, threaded)
+
+
+def test_a_diagnosis_reads_on_workers_and_sends_traffic_from_here(own, dask, tmp_path):
+    state = "--state-dir", tmp_path / "state"
+    result = own.run("diagnose", "--json", "--record", *state, "--scheduler", dask.address)
+    assert (result.code, result.err) == (1, "")
+    assert (own.read_by("east"), own.read_by("west")) == ({"gpu01", "sw1"}, {"gpu02"})
+    assert own.read_by("") >= {"gpu01", "gpu02"}
+    report = result.json
+    assert ("mtu-mismatch", "gpu01:rail0") in {
+        (each["kind"], each["component"]) for each in report["findings"]
+    }
+    assert report["coverage"]["probed links"] == {"checked": 4, "total": 4} and report["bandwidth"]
+    (run,) = fabricctl("history", "--runs", "--json", *state).json["runs"]
+    assert (run["command"], run["status"]) == ("diagnose", "faulty")
+
+
+def test_a_snapshot_from_workers_can_be_planned_from(own, dask, tmp_path):
+    saved = tmp_path / "fabric.snapshot"
+    assert own.run("snapshot", "--for-plan", "-o", saved, "--scheduler", dask.address).code == 0
+    assert own.read_by("") == own.read_by("east") | own.read_by("west") == {"gpu01", "gpu02", "sw1"}
+    changes = fabricctl("plan", "--from", saved, "--json").json["changes"]
+    assert changes == api.plan(own.options())["changes"] != []
 
 
 def test_a_killed_workers_devices_are_read_by_another(site, dask, threaded):
