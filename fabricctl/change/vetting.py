@@ -58,7 +58,7 @@ def require_approved(plan: Plan, journal: Journal) -> None:
                 run = journal.header.run
                 raise FabricctlError(
                     f"Run {run} did not set out to bring {component(name, change.port)} "
-                    f"{change.setting} to {show(change.new)}: the profile or the fabric has "
-                    "changed since.",
+                    f"{change.setting} to {show(change.new)}: the profile, the fabric or "
+                    "fabricctl's version has changed since.",
                     f"Apply afresh, or undo it: fabricctl rollback {run}",
                 )

@@ -12,6 +12,10 @@ class FabricctlError(Exception):
         self.message = message
         self.fix = fix
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Subclasses take other arguments. A caller's process pool gets the public class.
+        return FabricctlError, (self.message, self.fix)
+
 
 @dataclass(frozen=True, slots=True)
 class Place:

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -115,6 +115,10 @@ class _PlayedSession:
             return self._exchanges[places[times if times < len(places) else -1]][1]
         if isinstance(request, Files):
             return self._pieced_together(request)
+        for kept in self._places:
+            # Another release may wait longer for the same command.
+            if not isinstance(kept, Files) and replace(kept, timeout=request.timeout) == request:
+                return self._answer(kept)
         # Not 1, which some programs give for "none found".
         return Reply(err=NOT_KEPT, status=2)
 

@@ -34,6 +34,7 @@ FILE = Path(__file__).with_name("contract.yml")
 HEADING = """\
 # Promised for ever: see docs/compatibility.md. `make contract` adds, and never removes.
 """
+DEVICE_FILES = (*boot.PATHS, memlock.FILE, *switch_boot.FILES)
 COLLECTION = ROOT / "playbooks/ansible_collections/fabricctl/rdma"
 
 
@@ -101,8 +102,8 @@ def names():
     yield "finding kinds", sorted(kinds)
     yield "settings", [each.name for each in vocabulary.SETTINGS]
     yield "counters", [each.name for each in vocabulary.COUNTERS]
-    paths = (posix.DIRECTORY, *boot.PATHS, memlock.FILE, *switch_boot.FILES)
-    yield "left on devices", [*paths, _cli.MARKER, cumulus.OURS, nxos.OURS, schedulers.KEY]
+    prefixes = (_cli.ANY_MARKER, cumulus.OURS, nxos.OURS, schedulers.KEY)
+    yield "left on devices", [posix.DIRECTORY, *DEVICE_FILES, *prefixes]
 
 
 def schema_fields():

@@ -81,7 +81,7 @@ fabricctl healing return: [arg1, -i=, --inventory=, $FABRICCTL_INVENTORY, --simu
 fabricctl health-check: [--drain, --budget=, --script, --json, -i=, --inventory=, $FABRICCTL_INVENTORY,
   --limit=, --simulate, --timeout=, --state-dir=, $FABRICCTL_STATE_DIR]
 fabricctl history: [-i=, --inventory=, $FABRICCTL_INVENTORY, --since=, --open, --kind=, --component=,
-  --changes, --runs, --simulate, --state-dir=, $FABRICCTL_STATE_DIR, --json]
+  --changes, --runs, --simulate, --state-dir=, $FABRICCTL_STATE_DIR, --json, --hosts=]
 fabricctl lab: []
 fabricctl lab break: [arg1, --kind=, --rate=, --name=, $FABRICCTL_LAB, --json]
 fabricctl lab down: [--name=, $FABRICCTL_LAB, --json]
@@ -139,14 +139,17 @@ fabricctl schedule systemd: [arg1, --every=, --name=, --user=, -o=, --output=]
 fabricctl schema: [arg1, arg1=inventory, arg1=profile, arg1=layer, arg1=report]
 fabricctl sim: []
 fabricctl sim break: [arg1, --kind=, --rate=, --json, -i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=,
-  --state-dir=, $FABRICCTL_STATE_DIR]
+  --state-dir=, $FABRICCTL_STATE_DIR, --simulate]
 fabricctl sim generate: [arg1, --host-count=, --rails=, --per-switch=, --uplinks=, --parallel=, --grid=,
   --os=]
-fabricctl sim heal: [--json, -i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=, --state-dir=, $FABRICCTL_STATE_DIR]
-fabricctl sim reset: [-i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=, --state-dir=, $FABRICCTL_STATE_DIR]
+fabricctl sim heal: [--json, -i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=, --state-dir=, $FABRICCTL_STATE_DIR,
+  --simulate]
+fabricctl sim reset: [-i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=, --state-dir=, $FABRICCTL_STATE_DIR,
+  --simulate]
 fabricctl sim serve: [-o=, --output=, -i=, --inventory=, $FABRICCTL_INVENTORY, --state-dir=, $FABRICCTL_STATE_DIR,
   --delay=]
-fabricctl sim status: [--json, -i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=, --state-dir=, $FABRICCTL_STATE_DIR]
+fabricctl sim status: [--json, -i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=, --state-dir=, $FABRICCTL_STATE_DIR,
+  --simulate]
 fabricctl smoke: [--pattern=, --size=, --seconds=, --include-busy, --runner=, --launcher=, --mpi=,
   --tool-dir=, --env=, --stress=, --receivers=, --queue-pairs=, --allow-disruption, --hostfile=, --nodelist=,
   --dry-run, --json, --html=, --junit=, --prometheus=, -i=, --inventory=, $FABRICCTL_INVENTORY, --hosts=,
@@ -194,36 +197,46 @@ finding kinds: [acs-enabled, adapter-mismatch, application-error, arp-flux, audi
   out-of-scope, out-of-service, pcie-bottleneck, pcie-degraded, pcie-errors, peer-lost, peer-not-ready,
   peer-undone, pending-reboot, pfc-deadlock-risk, pfc-mismatch, pfc-storm, pkey-mismatch, port-missing,
   qp-exhaustion, rank-failed, rdma-device-missing, shm-too-small, silent-loss, slow-collective, socket-fallback,
-  socket-ifname, tool-missing, traffic-class-mismatch, trust-mismatch, ufm-alarm, unexplained-failure,
+  socket-ifname, step-open, tool-missing, traffic-class-mismatch, trust-mismatch, ufm-alarm, unexplained-failure,
   unexplained-loss, unknown-adapter, unknown-link, unreachable, unsupported, untried-driver, version-mismatch,
   watchdog-disabled, unmanaged-switch, unused-override]
 json fabricctl/checks/1: [format, checks, checks.rule, checks.kinds]
 json fabricctl/counters/1: [format, simulated, ports, ports.component, ports.up, ports.gbps, ports.counters,
-  ports.optics, unchecked]
+  ports.optics, unchecked, ports.counters.*, ports.optics.rx_dbm, ports.optics.tx_dbm, ports.optics.bias_ma,
+  ports.optics.celsius]
 json fabricctl/diff/1: [format, simulated, differences, differences.component, differences.setting,
   differences.old, differences.new, unchecked]
 json fabricctl/discovery/1: [format, simulated, inventory, doubts, unchecked]
-json fabricctl/environment/1: [format, fabric, variables, reasons, left_out]
+json fabricctl/environment/1: [format, fabric, variables, reasons, left_out, variables.*, reasons.*,
+  left_out.*]
 json fabricctl/faults/1: [format, simulated, faults, faults.component, faults.kind, faults.rate]
 json fabricctl/history-report/1: [format, simulated, incidents, incidents.fabric, incidents.number,
   incidents.source, incidents.began_at, incidents.opened_at, incidents.resolved_at, incidents.outcome,
   incidents.finding, incidents.changes_before, changes, changes.fabric, changes.after, changes.at,
   changes.component, changes.setting, changes.old, changes.new, changes.run, runs, runs.fabric, runs.at,
   runs.command, runs.status, runs.errors, runs.warnings, runs.unchecked]
+json fabricctl/lab-status/1: [format, state, inventory, accelerator, devices, devices.*, faults, faults.kind,
+  faults.component, faults.rate]
 json fabricctl/out-of-service/1: [format, simulated, out, out.component, out.action, out.reason, out.since,
   out.times, out.next_try, out.unsettled, actions, actions.at, actions.title, actions.body]
 json fabricctl/plan/1: [format, simulated, limit, impact, refused, findings, unchecked, devices, changes,
   changes.component, changes.setting, changes.old, changes.new, changes.impact, changes.phase, changes.commands,
-  changes.undo, changes.edit]
+  changes.undo, changes.edit, devices.*]
 json fabricctl/probe-estimate/1: [format, simulated, nics, flows, packets, packets_a_second, megabits_a_second,
   seconds, detect, unchecked]
 json fabricctl/profile-list/1: [format, profiles, profiles.name, profiles.mode, profiles.summary,
   profiles.file, adapters, adapters.name, adapters.modes, adapters.summary, platforms, platforms.name,
   platforms.modes, platforms.summary, keys, keys.key, keys.scope, keys.unit, keys.meaning]
 json fabricctl/profile/1: [format, fabrics, groups, groups.fabric, groups.layer, groups.settings,
-  groups.derived, groups.unsupported, groups.components, notes]
+  groups.derived, groups.unsupported, groups.components, notes, fabrics.*, fabrics.*.kind, fabrics.*.profile,
+  fabrics.*.mode, fabrics.*.values, fabrics.*.values.*, fabrics.*.values.*.value, fabrics.*.values.*.text,
+  fabrics.*.values.*.layer, fabrics.*.values.*.rule, fabrics.*.values.*.source, groups.settings.*,
+  groups.settings.*.value, groups.settings.*.text, groups.settings.*.layer, groups.settings.*.rule,
+  groups.settings.*.source, groups.derived.*, groups.derived.*.value, groups.derived.*.text, groups.derived.*.layer,
+  groups.derived.*.rule, groups.derived.*.source, groups.unsupported.*]
 json fabricctl/render/1: [format, files, findings]
-json fabricctl/run/1: [format, run, status, steps, devices, simulated, findings, unchecked]
+json fabricctl/run/1: [format, run, status, steps, devices, simulated, findings, unchecked, steps.made,
+  steps.total]
 json fabricctl/runs/1: [format, runs, runs.run, runs.started, runs.status, runs.simulated, runs.inventory,
   runs.devices, runs.steps]
 json fabricctl/saved-snapshot/1: [format, file, simulated, unchecked, coverage]
@@ -234,7 +247,23 @@ json fabricctl/stress-preview/1: [format, simulated, stress, seconds, tests, tes
   unchecked]
 json fabricctl/sudoers/1: [format, user, commands]
 json fabricctl/topology/1: [format, simulated, hosts, switches, links, links.name, links.from, links.to,
-  links.gbps, links.metres, diameter, islands, oversubscription, all_to_all, single_points, unchecked]
+  links.gbps, links.metres, diameter, islands, oversubscription, all_to_all, single_points, unchecked,
+  oversubscription.*]
+json fabricctl/watch-event/1 action: [format, event, at, simulated, title, body]
+json fabricctl/watch-event/1 coverage: [format, event, at, simulated, source, coverage, unchecked]
+json fabricctl/watch-event/1 notice: [format, event, at, simulated, message]
+json fabricctl/watch-event/1 opened: [format, event, at, simulated, incident, incident.number, incident.source,
+  incident.began_at, incident.opened_at, incident.resolved_at, incident.outcome, incident.finding,
+  incident.changes_before]
+json fabricctl/watch-event/1 resolved: [format, event, at, simulated, incident, incident.number, incident.source,
+  incident.began_at, incident.opened_at, incident.resolved_at, incident.outcome, incident.finding,
+  incident.changes_before]
+json fabricctl/watch-event/1 started: [format, event, at, simulated, open, open.number, open.source,
+  open.began_at, open.opened_at, open.resolved_at, open.outcome, open.finding, open.changes_before]
+json fabricctl/watch-event/1 stopped: [format, event, at, simulated, report]
+json fabricctl/watch-event/1 worsened: [format, event, at, simulated, incident, incident.number, incident.source,
+  incident.began_at, incident.opened_at, incident.resolved_at, incident.outcome, incident.finding,
+  incident.changes_before]
 left on devices: [/run/fabricctl, /etc/fabricctl/boot.sh, /etc/systemd/system/fabricctl-boot.service,
   /etc/udev/rules.d/99-zz-fabricctl.rules, /etc/security/limits.d/99-fabricctl.conf, /etc/udev/rules.d/90-fabricctl-switch.rules,
   /etc/sysctl.d/90-fabricctl-switch.conf, fabricctl-lock-, fabricctl_, fabricctl-, fabricctl/bad-nic]

@@ -1,8 +1,15 @@
 """The formats that are printed and never read back, with a command that prints each."""
 
+import io
 import json
+from contextlib import redirect_stdout
+from unittest.mock import patch
 
-from tests.compat.site import RELEASES, Site
+from fabricctl.cli.watching_text import Printer
+from fabricctl.lab import home, needs
+from fabricctl.model.findings import Report
+from tests.compat.site import NEWEST, Site
+from tests.monitoring.support import cycle, incident
 from tests.support import fabricctl
 
 # FABRIC stands for the inventory, its state and --simulate. They run in this order.
@@ -10,7 +17,7 @@ COMMANDS = {
     "checks": ["checks"],
     "topology": ["topology -i INVENTORY"],
     "profile-list": ["profile list", "profile list --keys"],
-    "profile": ["profile explain training --setting mtu"],
+    "profile": ["profile explain -i INVENTORY"],
     "environment": ["profile env training"],
     "sudoers": ["sudoers -i INVENTORY"],
     "render": ["render -i INVENTORY --limit gpu01 -o OUT"],
@@ -24,20 +31,31 @@ COMMANDS = {
     "smoke-preview": ["smoke FABRIC --dry-run"],
     "stress-preview": ["smoke FABRIC --dry-run --stress incast --allow-disruption"],
     "plan": ["plan FABRIC --limit gpu02"],
-    "run": ["apply FABRIC --limit gpu02 --yes --allow-disruption --no-probe"],
+    "run": ["apply FABRIC --yes --allow-disruption --no-probe"],
     "saved-snapshot": ["snapshot FABRIC --limit gpu02 -o LATER"],
     "diff": ["diff SNAPSHOT LATER"],
 }
-# Only their names are pinned here. A report's fields are in its schema, a watcher's events
-# depend on time, and the lab needs root.
-NAMED_ONLY = ("report", "watch-event", "lab-status")
-_AS_IN_REPORTS = ("findings", "unchecked")
+# A report's fields are in its schema. The others are printed with no watch or lab running.
+OTHERS = ("report", "watch-event", "lab-status")
+_AS_IN_REPORTS = ("findings", "finding", "notes", "unchecked", "coverage", "report")
+# Objects whose keys are names of the user's or of settings, which `*` stands for.
+_BY_NAME = (
+    *("counters", "derived", "devices", "fabrics", "left_out", "oversubscription", "reasons"),
+    *("settings", "unsupported", "values", "variables"),
+)
 
 
 def printed_fields(scratch):
-    site = Site(scratch, min(RELEASES.iterdir()))
+    site = Site(scratch, NEWEST)
     site.restore("simulation-shut.json", "journal.jsonl", "history.sql", "healing.json")
-    site.restore("snapshot.jsonl")
+    site.restore("snapshot.jsonl", "lab.json")
+    for document in (*_of_commands(site), _of_lab(site)):
+        yield f"json {document['format']}", list(_fields(document))
+    for event in _of_watch():
+        yield f"json {event['format']} {event['event']}", list(_fields(event))
+
+
+def _of_commands(site):
     stands_for = {
         "FABRIC": ["-i", site.inventory, "--state-dir", site.state, "--simulate"],
         "INVENTORY": [site.inventory],
@@ -53,12 +71,36 @@ def printed_fields(scratch):
             assert result.out, f"{line}: {result.err}"
             document = json.loads(result.out)
             assert document["format"].split("/")[1] == name
-            yield f"json {document['format']}", list(_fields(document))
+            yield document
 
 
-def _fields(document, prefix=""):
-    """Objects in lists are followed. The keys of other objects are mostly the user's names."""
-    for name, value in document.items():
-        yield prefix + name
-        for each in value if isinstance(value, list) and name not in _AS_IN_REPORTS else ():
-            yield from _fields(each, f"{prefix}{name}.") if isinstance(each, dict) else ()
+def _of_lab(site):
+    with (
+        patch.object(home, "RUN", site.state),
+        patch.object(needs, "require_root", lambda: None),
+    ):
+        return fabricctl("lab", "status", "--name", "stored", "--json").json
+
+
+def _of_watch():
+    printer, found = Printer(as_json=True, simulated=True), (incident(1),)
+    with redirect_stdout(io.StringIO()) as out:
+        printer.started(found)
+        printer.hear(cycle(opened=found, worsened=found, resolved=found), None)
+        printer.say("A message")
+        printer.action("A title", "A body")
+        printer.stopped(Report())
+    return map(json.loads, out.getvalue().splitlines())
+
+
+def _fields(value, path=""):
+    if isinstance(value, list):
+        for each in value:
+            yield from _fields(each, path)
+    elif isinstance(value, dict):
+        by_name = path.rpartition(".")[2] in _BY_NAME
+        for name, inner in value.items():
+            field = f"{path}.{'*' if by_name else name}".lstrip(".")
+            yield field
+            if by_name or name not in _AS_IN_REPORTS:
+                yield from _fields(inner, field)

@@ -1,4 +1,7 @@
-"""Has this release write one file of each stored format: `python -m tests.compat.record`."""
+"""Has this release write one file of each stored format: `python -m tests.compat.record`.
+
+With `--again` it replaces them, which is only for a release that is not published yet.
+"""
 
 import json
 import shutil
@@ -13,7 +16,9 @@ from fabricctl import __version__
 from fabricctl.change.journal import Journal
 from fabricctl.lab import home
 from fabricctl.lab.layout import Layout
+from fabricctl.model.requests import write_file
 from fabricctl.sim import store
+from tests.compat import shell
 from tests.compat.site import FOLDER, PLACES, RELEASES, Site
 from tests.monitoring.support import Webhook
 
@@ -22,6 +27,7 @@ version: 1
 ssh: {user: ops}
 fabrics:
   compute: {kind: roce, profile: site, settings: {watchdog.detect: 400ms}}
+  spare: {kind: roce, profile: site, mode: lossy}
 groups:
   rack1: {settings: {arp.rp_filter: 2}}
 hosts:
@@ -29,13 +35,23 @@ hosts:
     groups: [rack1]
     nics:
       rail0: {fabric: compute, netdev: eth1, adapter: connectx-7}
+  gpu04:
+    nics:
+      rail0: {fabric: compute, netdev: eth1, adapter: thor2}
+      rail1: {fabric: compute, netdev: eth2, adapter: pollara}
+      rail2: {fabric: compute, netdev: eth3, adapter: e810}
+      side0: {fabric: spare, netdev: eth5, adapter: soft-roce}
+      side1: {fabric: spare, netdev: eth4, adapter: soft-roce}
 switches:
   leaf1: {fabric: compute, os: sonic}
   leaf2: {fabric: compute, os: eos}
   leaf3: {fabric: compute, os: junos}
   spine1: {fabric: compute, os: cumulus}
   spine2: {fabric: compute, os: nxos}
+  side: {fabric: spare, os: linux}
 links:
+  - {a: "gpu04:rail[0-2]", b: "leaf1:Ethernet[24-40/8]", gbps: 400, metres: 3}
+  - {a: "gpu04:side[0-1]", b: "side:swp[1-2]"}
   - {a: "gpu01:rail0", b: "leaf1:Ethernet0", gbps: 400, metres: 3}
   - {a: "gpu02:rail0", b: "leaf2:Ethernet1/1", gbps: 400, metres: 3}
   - {a: "leaf1:Ethernet8", b: "spine1:swp1", gbps: 400, metres: 3}
@@ -112,6 +128,12 @@ def record(site: Site, into: Path):
     with closing(sqlite3.connect(site.state / PLACES["history.sql"])) as history:
         (into / "history.sql").write_text(site.portable("\n".join(history.iterdump()) + "\n"))
 
+    locked = shell.transaction(site)
+    locked.lock(shell.send)
+    locked.write(shell.send, [], [write_file(str(site.folder / "value"), "old")], 600)
+    (into / "run-folder.json").write_text(site.portable(shell.packed(site)))
+    locked.abort(shell.send)
+
     # No lab is started: the record is written by the model that `lab up` fills in.
     fault = home.Fault(kind="silent-loss", component="leaf1:swp49->spine1:swp1", rate=0.01)
     lab = home.Record(
@@ -127,9 +149,10 @@ def record(site: Site, into: Path):
 
 
 if __name__ == "__main__":
-    if (target := RELEASES / __version__).exists():
-        sys.exit(f"{target} exists. The files of a published release are never written again.")
+    if (target := RELEASES / __version__).exists() and sys.argv[1:] != ["--again"]:
+        sys.exit(f"{target} exists. If that release is not published yet, add --again.")
     with tempfile.TemporaryDirectory() as scratch:
         (made := Path(scratch, "made")).mkdir()
         record(Site(Path(scratch, "site")), made)
+        shutil.rmtree(target, ignore_errors=True)
         shutil.copytree(made, target)

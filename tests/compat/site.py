@@ -6,9 +6,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from fabricctl.api._connect import Options, load_inventory
+from fabricctl.change.applied import Applies
 from tests.support import fabricctl
 
 RELEASES = Path(__file__).with_name("releases")
+NEWEST = max(RELEASES.iterdir(), key=lambda path: [int(n) for n in path.name.split(".")])
 # In the stored files, this stands for the folder of the inventory.
 FOLDER = "/srv/fabric"
 # Under the state directory. They are spelled out here, since a file that moves is lost as well.
@@ -65,8 +68,10 @@ class Site:
         self.receiver = hashlib.pbkdf2_hmac("sha256", url.encode(), b"fabricctl", 50_000).hex()[:16]
 
     def run(self, *words):
-        simulate = () if words[0] == "sim" else ("--simulate",)
-        return fabricctl(*words, "-i", self.inventory, "--state-dir", self.state, *simulate)
+        return fabricctl(*words, "-i", self.inventory, "--state-dir", self.state, "--simulate")
+
+    def applies(self):
+        return Applies(load_inventory(Options(inventory=self.inventory)), self.state, True)
 
     @property
     def _length(self):

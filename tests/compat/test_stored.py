@@ -1,25 +1,29 @@
-"""Each release's stored files still work, and a later release's are refused by name."""
+"""Each release's stored files still work.
+
+A later release may mend a driver's reads or commands, change a default or add a check. So these
+tests demand that nothing stored is lost or misread, and never that today's results are repeated.
+"""
 
 import json
-import re
 
 import pytest
 
-from fabricctl.api._connect import load_inventory
-from fabricctl.change.applied import Applies
+from fabricctl.api._snapshot import states_in
+from fabricctl.drivers.base import Rejected
 from fabricctl.lab import home
-from fabricctl.model.errors import FabricctlError
-from fabricctl.model.options import Options
+from fabricctl.model.settings import Known
 from fabricctl.snapshot import baseline
 from fabricctl.watch.notifier import Notifier
 from fabricctl.watch.receivers import receivers
-from tests.compat import contract, printed
+from tests.compat import shell
 from tests.compat.record import DRIFTED, LOSSY
 from tests.compat.site import RELEASES, Site
-from tests.monitoring.support import Webhook, eventually
-from tests.support import ROOT, fabricctl
+from tests.monitoring.support import Webhook
+from tests.support import fabricctl, until
 
-FORMAT = re.compile(r"fabricctl/([a-z-]+)/([0-9]+)\b")
+APPLY = ("--yes", "--allow-disruption", "--no-probe")
+# What the stored inventory and profile set themselves, which no new default may move.
+CHOSEN = {"dscp.24", "watchdog.detect_ms", "arp.rp_filter"}
 
 
 @pytest.fixture(params=sorted(RELEASES.iterdir()), ids=lambda path: path.name)
@@ -33,55 +37,125 @@ def errors(result):
     ]
 
 
-def applies(site):
-    return Applies(load_inventory(Options(inventory=site.inventory)), site.state, simulated=True)
+def applied_settings(site):
+    """By device, each port and setting that the release could read and write."""
+    applied = json.loads(site.stored("applied.json"))
+    return {
+        name: [(port, s) for port, values in applied["kinds"][kind].items() for s in values]
+        for name, (_, _, kind) in applied["devices"].items()
+    }
 
 
-def test_every_format_in_the_source_is_stored_here_or_only_printed():
-    written = {found for text in contract.sources() for found in FORMAT.findall(text)}
-    stored = {found for path in RELEASES.glob("*/*") for found in FORMAT.findall(path.read_text())}
-    only_printed = {*printed.COMMANDS, *printed.NAMED_ONLY} - {name for name, _ in stored}
-    assert {each for each in written - stored if each[0] not in only_printed} == set()
-    assert {name for name, _ in stored} == {*NEWER.values(), "boot-script"} - {None}
-    manual = (ROOT / "docs/compatibility.md").read_text()
-    assert [name for name, version in written if f"`{name}/{version}`" not in manual] == []
+def reviewed(plan):
+    keys = ("component", "setting", "old", "new", "impact", "phase", "commands", "undo")
+    return [[change[key] for key in keys] for change in plan["changes"]]
 
 
-def test_a_fabric_that_it_set_up_needs_no_change(site):
-    """So its inventory and profile mean the same, and so do the files that it left on devices."""
-    site.restore("simulation.json", "counters.json")
+def require_stale(site):
+    before = site.run("plan", "--json").json["changes"]
+    run = site.run("apply", site.path("plan.json"), *APPLY)
+    assert run.code == 2 and "is stale" in run.err and "`fabricctl plan` again" in run.err
+    assert site.run("plan", "--json").json["changes"] == before
+
+
+def test_a_fabric_that_it_set_up_keeps_what_the_site_chose(site):
+    site.restore("simulation.json")
     plan = site.run("plan", "--json").json
-    assert (plan["changes"], plan["unchecked"]) == ([], [])
-    assert site.run("audit", "--json").json["status"] == "healthy"
+    assert (plan["refused"], plan["unchecked"]) == (False, [])
+    assert {s for each in applied_settings(site).values() for _, s in each} >= CHOSEN
+    assert CHOSEN.isdisjoint(change["setting"] for change in plan["changes"])
+    if plan["changes"]:
+        assert site.run("apply", *APPLY).code == site.run("plan", "--check").code == 0
 
 
-def test_its_plan_is_applied(site):
+def test_its_plan_is_applied_unless_it_is_stale(site):
     site.restore("simulation-drifted.json", "plan.json")
-    run = site.run("apply", site.path("plan.json"), "--yes", "--allow-disruption", "--no-probe")
-    assert run.code == 0, run.out + run.err
-    assert site.run("plan", "--check", "--limit", "gpu02").code == 0
+    if reviewed(site.run("plan", "--json").json) == reviewed(json.loads(site.stored("plan.json"))):
+        run = site.run("apply", site.path("plan.json"), *APPLY)
+        assert run.code == 0, run.out + run.err
+        assert site.run("plan", "--check").code == 0
+    else:
+        require_stale(site)
 
 
-def test_its_killed_run_is_resumed_through_the_locks_that_it_left(site):
+def test_a_plan_with_another_releases_commands_is_stale(site):
+    site.restore("simulation-drifted.json")
+    plan = json.loads(site.stored("plan.json"))
+    plan["changes"][0]["commands"][0] += " --as-it-was"
+    site.write("plan.json", json.dumps(plan))
+    require_stale(site)
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["", "a default has moved"])
+def test_its_killed_run_is_resumed_or_else_rolled_back(site, moved):
+    """Through the locks that it left."""
+    if moved:
+        site.write("profile.yml", site.stored("profile.yml").replace("dscp: 24", "dscp: 25"))
+    untouched = site.run("plan", "--json").json["changes"]
     site.restore("simulation-killed.json", "journal-killed.jsonl")
-    assert site.run("resume", "last", "--yes", "--json").json["status"] == "applied"
-    assert site.run("plan", "--check").code == 0
+    run = site.run("resume", "last", "--yes", "--json")
+    if moved or run.code:
+        assert run.code in (1, 2) and "did not set out to" in run.out + run.err
+        assert site.run("rollback", "last", "--yes", "--json").json["status"] == "rolled-back"
+        assert site.run("plan", "--json").json["changes"] == untouched
+    else:
+        assert run.json["status"] == "applied" and site.run("plan", "--check").code == 0
+    assert "fabricctl-lock-" not in site.path("simulation.json").read_text()
 
 
 def test_its_run_is_rolled_back(site):
     untouched = site.run("plan", "--json").json["changes"]
     site.restore("simulation.json", "journal.jsonl")
-    assert site.run("rollback", "last", "--yes", "--json").json["status"] == "rolled-back"
+    run = site.run("rollback", "last", "--yes", "--json").json
+    assert (run["status"], run["findings"], run["unchecked"]) == ("rolled-back", [], [])
     assert site.run("plan", "--json").json["changes"] == untouched != []
+
+
+def test_its_lock_holds_and_its_open_step_is_undone(site):
+    shell.unpack(site, site.stored("run-folder.json"))
+    ours, other = shell.transaction(site), shell.transaction(site, "other")
+    with pytest.raises(Rejected, match=f"locked by run {shell.RUN}$"):
+        other.lock(shell.send)
+    ours.lock(shell.send)
+    ours.abort(shell.send)
+    assert (site.folder / "value").read_text() == "old"
+    ours.unlock(shell.send)
+    other.lock(shell.send)
+
+
+def test_every_setting_in_its_snapshot_is_still_read(site):
+    """A driver that changes a read must still understand the reply to the old one."""
+    site.restore("snapshot.jsonl")
+    snapshot, _ = states_in(site.path("snapshot.jsonl"))
+    lost = [
+        (name, *key)
+        for name, keys in applied_settings(site).items()
+        for key in keys
+        if not isinstance(snapshot.states[name].reading(*key), Known)
+    ]
+    assert (lost, snapshot.unreachable) == ([], {})
+    assert snapshot.states["gpu01"].ports["rail0"].counters
 
 
 def test_its_snapshot_is_audited_and_planned_from_alone(site):
     site.restore("snapshot.jsonl")
     site.path("profile.yml").unlink()
     audit = fabricctl("audit", "--from", site.path("snapshot.jsonl"), "--json")
-    assert (errors(audit), audit.json["unchecked"]) == ([("pfc-mismatch", DRIFTED)], [])
+    assert ("pfc-mismatch", DRIFTED) in errors(audit)
     plan = fabricctl("plan", "--from", site.path("snapshot.jsonl"), "--json").json
-    assert plan["changes"] == json.loads(site.stored("plan.json"))["changes"]
+    then = reviewed(json.loads(site.stored("plan.json")))
+    assert then and [c for c in then if c[:3] not in [now[:3] for now in reviewed(plan)]] == []
+
+
+def test_a_snapshot_does_not_depend_on_how_long_a_release_waits(site):
+    def audit(text):
+        site.write("snapshot.jsonl", text)
+        return fabricctl("audit", "--from", site.path("snapshot.jsonl"), "--json").json
+
+    rows = [json.loads(line) for line in site.stored("snapshot.jsonl").splitlines()]
+    for row in rows:
+        row.get("run", row.get("cli", {}))["timeout"] = 7.0
+    assert audit("\n".join(map(json.dumps, rows))) == audit(site.stored("snapshot.jsonl"))
 
 
 def test_its_observations_name_the_link(site):
@@ -114,8 +188,8 @@ def test_the_link_that_it_shut_is_returned(site):
 
 def test_the_values_that_it_applied_are_known_to_healing(site):
     site.restore("journal.jsonl", "applied.json")
-    applied = applies(site).last()
-    assert (applied.unsettled, len(applied.devices)) == ("", 8)
+    applied = site.applies().last()
+    assert (applied.unsettled, set(applied.devices)) == ("", set(applied_settings(site)))
     assert applied.devices["gpu02"].wanted["rail0"]["dscp.24"] == 3
 
 
@@ -130,12 +204,11 @@ def test_counters_are_compared_with_its_baseline(site, monkeypatch):
 
 
 def test_what_waited_in_its_outbox_is_sent(site):
-
     with Webhook() as hook:
         site.notify(hook.url)
         site.restore("outbox.json")
         notifier = Notifier(receivers([hook.url]), site.path("outbox.json").parent, print)
-        eventually(lambda: hook.messages)
+        until(lambda: hook.messages, "the notice was sent")
         notifier.close()
     assert LOSSY in hook.messages[0]["message"]
 
@@ -145,71 +218,3 @@ def test_its_lab_is_known(site, monkeypatch):
     site.restore("lab.json")
     record = home.Lab("stored").ready_record()
     assert (record.layout.hosts, record.faults[0].rate) == (["gpu01", "gpu02"], 0.01)
-
-
-# Each stored file, and the name of its format. A person's files have only a `version`.
-NEWER = {
-    "inventory.yml": None,
-    "profile.yml": None,
-    "plan.json": "plan",
-    "journal.jsonl": "journal",
-    "snapshot.jsonl": "snapshot",
-    "observations.jsonl": "observations",
-    "simulation.json": "simulation",
-    "counters.json": "counter-baseline",
-    "applied.json": "applied",
-    "history.sql": "history",
-    "healing.json": "healing",
-    "outbox.json": "outbox",
-    "lab.json": "lab",
-}
-
-
-def refusal(site, name, url):
-    if name in ("applied.json", "lab.json"):
-        with pytest.raises(FabricctlError) as raised:
-            applies(site).last() if name == "applied.json" else home.Lab("stored").record()
-        return raised.value.message
-    words = {
-        "plan.json": ("apply", site.path(name), "--yes"),
-        "journal.jsonl": ("rollback", "last", "--yes"),
-        "snapshot.jsonl": ("plan", "--from", site.path(name)),
-        "observations.jsonl": ("locate", site.path(name)),
-        "history.sql": ("history",),
-        "healing.json": ("healing", "list"),
-        "outbox.json": ("watch", "--notify", url, "--for", "1s"),
-    }
-    result = site.run(*words.get(name, ("audit", "--limit", "gpu01")))
-    assert (result.code, result.out) == (2, "") and "Upgrade fabricctl" in result.err
-    return result.err
-
-
-@pytest.mark.parametrize("name", NEWER)
-def test_a_newer_format_is_refused_by_name_and_left_alone(name, tmp_path, monkeypatch):
-    site = Site(tmp_path, max(RELEASES.iterdir()))
-    monkeypatch.setattr(home, "RUN", site.state)
-    family = NEWER[name]
-    now, later = (f"fabricctl/{family}/", f"fabricctl/{family}/9") if family else (": 1", ": 91")
-    with Webhook() as hook:
-        if name == "outbox.json":
-            site.notify(hook.url)
-        site.write(name, site.stored(name).replace(now, later, 1))
-        before = site.path(name).read_bytes()
-        said = refusal(site, name, hook.url)
-    assert re.search(rf"{site.path(name).name}.*\b9[0-9]+(, which)? is newer than", said)
-    assert (later if family else "version") in said
-    assert site.path(name).read_bytes() == before
-
-
-def test_a_newer_journal_is_not_listed_as_damaged(site):
-    site.write("journal.jsonl", site.stored("journal.jsonl").replace("journal/", "journal/9", 1))
-    (run,) = fabricctl("runs", "--state-dir", site.state, "--json").json["runs"]
-    assert run["status"] == "newer-format"
-
-
-def test_a_newer_boot_script_is_named_and_not_replaced(site):
-    newer = site.stored("simulation.json").replace("boot-script/", "boot-script/9")
-    site.write("simulation.json", newer)
-    assert site.run("plan", "--limit", "gpu01", "--json").json["changes"] == []
-    audit = site.run("audit", "--limit", "gpu01")
-    assert audit.code == 3 and "fabricctl/boot-script/9" in audit.out

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from fabricctl.drivers import lldp
+from fabricctl.drivers import lldp, stamps
 from fabricctl.drivers.base import Unreadable
 from fabricctl.drivers.nic.dcb import parse_pfc
 from fabricctl.drivers.posix import complaint
@@ -96,6 +96,7 @@ def parse(name: str, capture: Capture, purpose: Purpose) -> DeviceState:
             found.settings["pfc.priorities"] = _paused(capture[_pfc(port)])
     if purpose is not Purpose.SURVEY:
         state.ports[DEVICE].settings[boot.SETTING] = boot.read(native.boot_files)
+        state.unsaved = stamps.newer(native.boot_files or {}, boot.FORMAT) or False
         state.notes += boot.cautions(name, native.boot_files)
     mark_management(ports.values(), capture)
     return state
