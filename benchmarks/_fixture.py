@@ -61,10 +61,10 @@ class Fixture:
         recorder = Recorder(SimTransport(SimFabric(one)))
         site = Site(options, one, recorder, frozenset(one.hosts))
         apply_plan(site, allow_disruption=True, probe=False)
-        applied = [request for request, _ in recorder.recording.exchanges.pop(self.names[0])]
+        self.applied = [request for request, _ in recorder.recording.exchanges.pop(self.names[0])]
         run_audit(site)
         self.audited = [request for request, _ in recorder.recording.exchanges[self.names[0]]]
-        self._learn(SimFabric(one).device(self.names[0]), [*applied, *self.audited])
+        self._learn(SimFabric(one).device(self.names[0]), [*self.applied, *self.audited])
 
     def _learn(self, host: SimHost, asked: Sequence[Request]) -> None:
         """Which requests are writes, and whose replies each of those changes."""

@@ -5,7 +5,8 @@
 
 Needs root, sshd, pdsh and ansible-core. Each host is an sshd in network, mount and process
 namespaces of its own, with eight NICs that are files and stand-in tools. `apply` takes the hosts
-from the factory's settings to the profile, and `audit` must then find them healthy.
+from the factory's settings to the profile, pdsh repeats its readings and writes, and `audit` must
+then find the hosts healthy.
 
 Every host's work falls on this machine's cores, so the times follow CPU and not the network. The
 tools answer at once, where `mstconfig` on a card would not. Logins are root's, by key, with no PAM.
@@ -35,7 +36,7 @@ from _fixture import Fixture, inventory
 from _sshd_hosts import Hosts, isolate, require
 
 MOST_OF_PDSH, LEAST_SPEEDUP = 1.5, 20
-CONTESTANTS = ("plan", "apply", "audit", "pdsh", "playbook")
+CONTESTANTS = ("plan", "apply", "audit", "pdsh", "playbook", "pdsh-apply")
 JUMPS = ("both", "ProxyCommand", "ProxyJump", "none")
 DRIFTED = "sys/kernel/config/rdma_cm/rxe0/ports/1/default_roce_tos"
 
@@ -128,6 +129,7 @@ def contest(folder: Path, args: argparse.Namespace) -> dict[str, Cost]:
     ours = ["prlimit", f"--nofile={args.open_files}", sys.executable, "-m", "fabricctl"]
     flags = ["--json", "--state-dir", "state", "--transport", args.transport]
     flags += ["--forks", args.forks] if args.forks else []
+    all_written = {name: {_peers.WRITTEN} for name in names}
     entries: dict[str, tuple[list[str], Callable[[str], None]]] = {
         "plan": ([*ours, "plan", *flags], lambda printed: check_planned(printed, len(names))),
         "apply": (
@@ -136,8 +138,12 @@ def contest(folder: Path, args: argparse.Namespace) -> dict[str, Cost]:
         ),
         "audit": ([*ours, "audit", *flags], lambda printed: check_audited(printed, len(names))),
         "pdsh": (
-            _peers.pdsh(folder, names, audited),
+            _peers.pdsh(folder, names, _peers.reading(audited)),
             lambda printed: check_returned(_peers.pdsh_lines(printed), expected),
+        ),
+        "pdsh-apply": (
+            _peers.pdsh(folder, names, _peers.applying(fixture.applied)),
+            lambda printed: check_returned(_peers.pdsh_lines(printed), all_written),
         ),
         "playbook": (
             _peers.playbook(folder, names, audited),
@@ -145,7 +151,7 @@ def contest(folder: Path, args: argparse.Namespace) -> dict[str, Cost]:
         ),
     }
     # The two quick ones take turns, so that a change in the machine's load meets both.
-    order = ["plan", "apply", *["audit", "pdsh"] * args.runs, "playbook"]
+    order = ["plan", "apply", "pdsh-apply", *["audit", "pdsh"] * args.runs, "playbook"]
     costs: dict[str, list[Cost]] = {}
     for name in (name for name in order if name in args.only):
         argv, check = entries[name]
@@ -159,14 +165,14 @@ def contest(folder: Path, args: argparse.Namespace) -> dict[str, Cost]:
 
 
 def judge(costs: Mapping[str, Cost]) -> int:
-    heading = f"{'':<10}{'wall s':>9}{'CPU s':>9}{'controller':>12}{'hosts':>9}"
+    heading = f"{'':<11}{'wall s':>9}{'CPU s':>9}{'controller':>12}{'hosts':>9}"
     print(f"{heading}{'MB':>7}{'files':>7}{'threads':>9}")
     for name, cost in costs.items():
         times = f"{cost.wall_s:9.1f}{cost.cpu_s:9.1f}{cost.controller_s:12.1f}{cost.hosts_s:9.1f}"
-        print(f"{name:<10}{times}{cost.memory_mb:7.0f}{cost.files:7.0f}{cost.threads:9.0f}")
+        print(f"{name:<11}{times}{cost.memory_mb:7.0f}{cost.files:7.0f}{cost.threads:9.0f}")
     missed = False
     for slower, faster, target, is_met in (
-        ("apply", "pdsh", "", lambda ratio: True),
+        ("apply", "pdsh-apply", "", lambda ratio: True),
         ("audit", "pdsh", f"; target: at most {MOST_OF_PDSH}", lambda r: r <= MOST_OF_PDSH),
         ("playbook", "audit", f"; target: at least {LEAST_SPEEDUP}", lambda r: r >= LEAST_SPEEDUP),
     ):
@@ -199,8 +205,8 @@ def arguments() -> argparse.Namespace:
     args.only = args.only or possible[args.limits :]
     if not set(args.only) <= set(possible):
         parser.error(f"--only takes {','.join(possible)}")
-    if "plan" in args.only and "apply" not in args.only:
-        parser.error("plan needs apply, without which the hosts start with nothing to change")
+    if {"plan", "pdsh-apply"} & set(args.only) and "apply" not in args.only:
+        parser.error("plan and pdsh-apply need apply, without which there is nothing to change")
     # The kernel keeps 1,024 neighbours for all namespaces together, and a host takes two.
     if not 2 <= args.hosts <= (9999 if args.limits else 400):
         parser.error("--hosts goes from 2 to 400, or to 9999 with --limits")
