@@ -4,6 +4,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from random import Random
 
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -32,7 +33,7 @@ def fuzzing(examples):
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
-        phases=[Phase.explicit, Phase.generate, *[Phase.shrink] * bool(LONG)],
+        phases=[Phase.explicit, Phase.generate],
     )
 
 
@@ -109,5 +110,6 @@ def damaged(text, rng):
     return text
 
 
-# Hypothesis's own numbers favour the ends of a range, and so the first line of each text.
-chances = st.randoms(use_true_random=True)
+# Hypothesis's own numbers are mostly small, so they would damage the first line of each text, or
+# as seeds repeat from one run to the next. A seed cannot be shrunk.
+chances = st.binary(min_size=8, max_size=8).map(Random)
