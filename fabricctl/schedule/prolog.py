@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from fabricctl.transport.base import Unreachable
 from fabricctl.transport.launched import ask
-from fabricctl.transport.srun import query
+from fabricctl.transport.srun import as_reason, query
 
 # Starts the reason of each node that drained itself.
 REASON = "health-check (fabricctl):"
@@ -59,7 +59,7 @@ def _drain(node: str, why: str, budget: int | None) -> None:
                 f"{len(out):,} nodes have failed this check, and the budget is {most:,}. "
                 "The cause may be one that they share"
             )
-        _update(node, "State=DRAIN", f"Reason={REASON} {why}")
+        _update(node, "State=DRAIN", f"Reason={REASON} {as_reason(why, 300)}")
     finally:
         with suppress(Unreachable):
             _update(node, f"Comment={comment}")
@@ -71,8 +71,8 @@ def _is_claim(comment: str) -> bool:
 
 def _column(field: str, node: str = "") -> dict[str, str]:
     argv = ["sinfo", "--all", "--noheader", "--Node", f"--Format=NodeList:|,{field}:"]
-    rows = query([*argv, f"--nodes={node}"] if node else argv, _TIMEOUT_S)
-    return {name: "|".join(parts).rstrip() for name, *parts in rows}
+    rows = query([*argv, f"--nodes={node}"] if node else argv, _TIMEOUT_S, 2)
+    return {name: text.rstrip() for name, text in rows}
 
 
 def _update(node: str, *settings: str) -> None:

@@ -54,6 +54,7 @@ class Visit:
             self._ask([*dict.fromkeys((*self._counter_reads, *asked)), *filter(None, [log])])
             with understanding():
                 state = driver.parse(device, capture, purpose, self._root)
+                _require_text(state)
                 if log and log_s:
                     state.kernel_log = driver.kernel_log(capture[log], log_s)
         for port in state.ports.values():
@@ -96,6 +97,17 @@ class Visit:
     def _ask(self, requests: Sequence[Request]) -> None:
         if requests:
             self._capture.update(zip(requests, self._session.batch(requests), strict=True))
+
+
+def _require_text(state: DeviceState) -> None:
+    """Drivers hand these on from JSON, in which a device may put a value of any type."""
+    names: list[object] = [state.hostname, state.version, state.identity]
+    for port in state.ports.values():
+        names += (port.mac, *port.aliases)
+        if port.neighbour:
+            names += (port.neighbour.system, *port.neighbour.port_ids)
+    if not {str, type(None)}.issuperset(map(type, names)):
+        raise TypeError("a name is not text")
 
 
 def _possible(counters: Counters) -> dict[str, int]:

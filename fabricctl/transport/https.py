@@ -74,9 +74,10 @@ class HttpsSession:
             raise Unreachable(f"it refused the token in {variable} (HTTP {response.status})")
         if response.status != 200:
             raise Unreachable(f"it answered HTTP {response.status}")
-        body = bytearray()
-        while chunk := response.read(2**20):
-            body += chunk
+        # Not `read`, which takes a chunk of length -1 to mean all that the server cares to send.
+        body, piece = bytearray(), bytearray(2**16)
+        while length := response.readinto(piece):
+            body += piece[:length]
             if len(body) > MAX_BODY:
                 raise Unreachable(f"its answer is larger than {MAX_BODY >> 20} MiB")
         return body.decode(errors="replace")

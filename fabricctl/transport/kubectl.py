@@ -19,6 +19,8 @@ FRESH_S = 10.0
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # Each site names its RDMA resources. These words are in the device plugins' examples.
 _RDMA = re.compile(r"rdma|roce|hca|mlnx|sriov|hostdev|infiniband|/efa$", re.IGNORECASE)
+# Wider than Kubernetes's own rule. Three of a pod's names become arguments.
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _CHATTER = r"^command terminated with exit code"
 _ADVICE = {
     'pods/exec"': "ask for the verbs create and get on pods/exec",
@@ -60,7 +62,10 @@ def _pod(item: Any) -> Pod:
     if "deletionTimestamp" in about:
         obstacle = "Terminating"
     node = spec.get("nodeName", "")
-    return Pod(about["name"], about["namespace"], node, container, bool(with_rdma), obstacle)
+    names = about["name"], about["namespace"], node, container
+    if not all(_NAME.fullmatch(name) for name in names if name != ""):
+        raise ValueError("not a name")
+    return Pod(*names, bool(with_rdma), str(obstacle))
 
 
 class KubectlDialer:
@@ -129,7 +134,7 @@ class KubectlDialer:
             pods = [_pod(item) for item in json.loads(text)["items"]]
         except Unreachable as error:
             return _advised(str(error))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return "kubectl printed no list of pods"
         by_node = defaultdict(list)
         for pod in pods:

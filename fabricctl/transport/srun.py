@@ -54,10 +54,17 @@ def _environment(*dropped: re.Pattern[str]) -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not any(p.fullmatch(k) for p in dropped)}
 
 
-def query(argv: Sequence[str], timeout: float) -> list[list[str]]:
-    """The user's own defaults for these programs could hide what we ask for."""
+def query(argv: Sequence[str], timeout: float, columns: int) -> list[list[str]]:
+    """The last column is free text, whose later lines are no rows."""
+    # The user's own defaults for these programs could hide what we ask for.
     text = ask(argv, timeout, _environment(re.compile(r"(SINFO|SQUEUE)_\w+")))
-    return [line.split("|") for line in text.splitlines() if "|" in line]
+    rows = (line.split("|", columns - 1) for line in text.replace("\0", "").split("\n"))
+    return [row for row in rows if len(row) == columns]
+
+
+def as_reason(text: str, most: int) -> str:
+    """For a node's Reason: one line, with nothing that Slurm or its listings take as syntax."""
+    return " ".join(re.sub(r"[^\w\s.,:/%>()-]", "", text, flags=re.ASCII)[:most].split())
 
 
 def _require_slurm() -> None:
@@ -80,7 +87,7 @@ def current_job(timeout: float) -> Job | None:
     if not re.fullmatch(r"[0-9]+", job):
         raise FabricctlError(f"SLURM_JOB_ID is {job[:40]!r}, which is not a job's number.", fix)
     try:
-        rows = query(("squeue", "--noheader", f"--jobs={job}", "--format=%A|%T|%N"), timeout)
+        rows = query(("squeue", "--noheader", f"--jobs={job}", "--format=%A|%T|%N"), timeout, 3)
     except Unreachable as error:
         raise FabricctlError(f"Slurm job {job} cannot be looked up: {error}", fix) from None
     for number, state, nodes in rows:
@@ -178,13 +185,14 @@ class SrunDialer:
     def _take(self, name: str, hold: _Hold) -> str:
         names = ",".join(dict.fromkeys((name, name.partition(".")[0])))
         asked = ("sinfo", "--noheader", "--Node", f"--nodes={names}", "--format=%N|%P|%T|%E")
-        if not (rows := query(asked, self._timeout)):
+        listed = query(asked, self._timeout, 4)
+        if not (rows := [row for row in listed if row[0].lower() in names.lower().split(",")]):
             raise Unreachable("Slurm offers you no such node: name it as `sinfo -N` does")
-        node, partition, state, *why = max(rows, key=lambda row: row[1].endswith("*"))
+        node, partition, state, why = max(rows, key=lambda row: row[1].endswith("*"))
         if hold.process and hold.process.running():
             return node
         if not _USABLE.fullmatch(state):
-            said = last_line("|".join(why))
+            said = last_line(why)
             raise Unreachable(f"Slurm starts no job on it, as it is {state} ({said}): use SSH")
         self._free(hold)
         # Less than the timeout, so that srun withdraws its own request.

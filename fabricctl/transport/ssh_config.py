@@ -184,6 +184,8 @@ class SshConfig:
                 key, _, value = line.partition(" ")
                 values = (*options.get(key, ()), value)
                 options[sys.intern(key)] = self._values.setdefault(values, values)
+            if not re.fullmatch(r"[0-9]{1,5}", options.get("port", [""])[0]):
+                raise Unreachable("`ssh -G` names no port: is this ssh OpenSSH's own?")
             self._options[arguments] = options
         return self._options[arguments]
 
@@ -199,5 +201,5 @@ def _arguments(file: Path | None, host: str, user: str | None, port: int | None)
 
 def _hop(file: Path | None, hop: str) -> tuple[str, ...]:
     user, _, place = hop.removeprefix("ssh://").rpartition("@")
-    host, _, port = place.rpartition(":") if re.search(r":\d+$", place) else (place, "", "")
+    host, _, port = place.rpartition(":") if re.search(r":\d{1,5}$", place) else (place, "", "")
     return _arguments(file, host.strip("[]"), user, int(port) if port else None)

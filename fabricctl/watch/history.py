@@ -125,6 +125,8 @@ class History:
             WHERE fabric = ? AND at >= ?"""
         with self._database.transaction() as db:
             rows = db.execute(query, (self.fabric, since)).fetchall()
+            for after, at, *texts in rows:
+                _require(times=(after, at), texts=texts)
         earliest = min((after for after, *_ in rows), default=since)
         applied = self.journals.changes(min(since, earliest))
         found = changes.merged((SettingChange(*row) for row in rows), applied)
@@ -151,7 +153,22 @@ class History:
         query = f"""SELECT {", ".join(PastRun._fields)} FROM runs
             WHERE fabric = ? AND at >= ? ORDER BY rowid"""
         with self._database.transaction() as db:
-            return [PastRun(*row) for row in db.execute(query, (self.fabric, since)).fetchall()]
+            runs = [PastRun(*row) for row in db.execute(query, (self.fabric, since)).fetchall()]
+            for at, command, status, *counts in runs:
+                _require(times=[at], texts=(command, status), counts=counts)
+        return runs
+
+
+def _require(
+    *, times: Iterable[Any], texts: Iterable[object], counts: Iterable[object] = ()
+) -> None:
+    """SQLite lets any column hold any type. In a transaction, this is told as damage."""
+    if not (
+        all(time is None or 0 <= time < 2**37 for time in times)
+        and all(isinstance(text, str | None) for text in texts)
+        and all(isinstance(count, int) for count in counts)
+    ):
+        raise ValueError("a row has a value of the wrong kind")
 
 
 def _text(text: str) -> str:
@@ -186,11 +203,12 @@ def _entry(
     fields["severity"] = Severity(fields["severity"])
     finding = Finding(**fields)
     around, before = kept["circumstances"], tuple(kept["changes_before"])
-    texts = [finding.kind, finding.summary, finding.fix, finding.confirm or "", source]
-    texts += (outcome or "", *finding.evidence, *finding.places, *before)
-    times = (began_at, opened_at, resolved_at or 0)
-    if not all(isinstance(text, str) for text in texts) or not all(0 <= t < 2**37 for t in times):
-        raise ValueError(f"incident {number} has a value of the wrong kind")
+    texts = [finding.kind, finding.summary, finding.fix, source]
+    texts += (*finding.evidence, *finding.places, *before)
+    if None in texts:
+        raise ValueError(f"incident {number} lacks a value")
+    times, texts = (began_at, opened_at, resolved_at), [*texts, finding.confirm, outcome]
+    _require(times=times, texts=texts, counts=[number])
     return Entry(
         finding,
         source,

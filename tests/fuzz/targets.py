@@ -3,9 +3,11 @@
 import json
 import re
 import sqlite3
+import zlib
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, cached_property
+from types import SimpleNamespace
 
 import typer
 
@@ -17,22 +19,29 @@ from fabricctl.drivers.base import Unreadable
 from fabricctl.drivers.host import kernel_log
 from fabricctl.drivers.infiniband import tables, ufm
 from fabricctl.inventory.ansible import is_ansible
+from fabricctl.inventory.selection import from_hosts, select
+from fabricctl.lab.home import Lab
 from fabricctl.model import benchmark_tables
 from fabricctl.model.durations import parse_duration
 from fabricctl.model.ranges import compress, expand
 from fabricctl.model.rates import parse_rate
 from fabricctl.model.requests import Reply, Run
+from fabricctl.probe import traffic_class
 from fabricctl.profile import resolve
 from fabricctl.render import render
+from fabricctl.schedule.job import Period
 from fabricctl.smoke.settings import parse_size
 from fabricctl.smoke.tools.settings import parse_variables
+from fabricctl.snapshot.distributed.address import scheduler_address
 from fabricctl.transport.agent_session import MARK, AgentSession
 from fabricctl.transport.base import AgentError, Unreachable
 from fabricctl.watch.exporter import parse_address
 from fabricctl.watch.notifier import Outbox
+from fabricctl.watch.receivers import receivers
 from tests.drivers.switch.bench import Bench
 from tests.drivers.switch.test_saved_files import SHOW
 from tests.fuzz import fabrics
+from tests.fuzz.program_targets import ProgramTargets
 from tests.fuzz.talkers import Talker
 from tests.infiniband import test_ufm
 from tests.support import ROOT
@@ -82,7 +91,7 @@ def example(page):
     return re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / page).read_text())[0]
 
 
-class Targets:
+class Targets(ProgramTargets):
     """Each public method gives a list of valid texts, and a function that reads one."""
 
     def __init__(self, folder, samples):
@@ -126,6 +135,38 @@ class Targets:
 
     def variables(self):
         return ["NCCL_DEBUG=INFO"], lambda text: parse_variables([text])
+
+    def waivers(self):
+        waiver = '{kind: mtu-mismatch, component: "leaf*:swp[1-2]", reason: a, until: 2040-03-31}'
+        self._restore()
+        path = self._folder / "waived.yml"
+        read = self._through(path, "audit", "--from", self._state / "snapshot", "-i", path)
+        return [f"waivers:\n  - {waiver}\n"], lambda text: self._restore() or read(PAIR + text)
+
+    def selections(self):
+        inventory = load_inventory(Options(inventory=self._inventory))
+        return ["gpu[1-2],leaf*,!gpu2", "compute"], lambda text: select(inventory, text)
+
+    def host_lists(self):
+        return ["gpu[01-04],login.example.com", "gpu1\ngpu2\n"], from_hosts
+
+    def periods(self):
+        return ["15m", "6h"], Period.parse
+
+    def dask_addresses(self):
+        return ["tls://head:8786", "[::1]:8786"], scheduler_address
+
+    def traffic_classes(self):
+        def read(text):
+            traffic_class.from_nccl_conf(text)
+            traffic_class.from_environment({"NCCL_IB_TC": text.partition("=")[2]})
+
+        return ["NCCL_IB_TC=106\n", "NCCL_IB_TC=0x6a"], read
+
+    def receivers_file(self):
+        """They are only parsed."""
+        urls = "json://u:p@127.0.0.1:80/a?rto=4", "# a\npagerduty://k@a", "mailtos://u:p@a.example"
+        return urls, lambda text: receivers((), self._written(self._file, text))
 
     def cable_list(self):
         return [CABLES], self._through(self._file, "discover", "--from", self._file)
@@ -222,6 +263,12 @@ class Targets:
     def snapshot(self):
         return self._stored("snapshot", "audit", "--from", self._state / "snapshot")
 
+    def snapshot_to_compare(self):
+        return self._stored("snapshot", "diff", self._state / "earlier", self._state / "snapshot")
+
+    def snapshot_to_plan(self):
+        return self._stored("snapshot", "plan", "--from", self._state / "snapshot")
+
     def observations(self):
         return self._stored("flows", "locate", self._state / "flows", *self._on)
 
@@ -233,6 +280,15 @@ class Targets:
 
     def journal_to_list(self):
         return self._stored("runs/*", "runs", *self._on[3:])
+
+    def journal_in_history(self):
+        return self._stored("runs/*", "history", "--changes", *self._on[2:])
+
+    def lab_record(self):
+        lab = SimpleNamespace(directory=self._folder)
+        valid = (ROOT / "tests/compat/releases/0.1.0/lab.json").read_text()
+        path = self._folder / "record.json"
+        return [valid], lambda text: self._written(path, text) and Lab.record(lab)
 
     def last_apply(self):
         (path,) = (each for each in self._kept if each.match("applied/*.json"))
@@ -270,34 +326,59 @@ class Targets:
         return [json.dumps(OUTBOX)], read
 
     def history(self):
-        """An incident's row, as JSON, and the JSON in its last column."""
+        return self._row("incidents", "history", *self._on[2:])
+
+    def history_to_add_to(self):
+        return self._row("incidents", "audit", "--record", *self._on)
+
+    def history_of_runs(self):
+        return self._row("runs", "history", "--runs", *self._on[2:])
+
+    def history_of_changes(self):
+        return self._row("changes", "history", "--changes", *self._on[2:])
+
+    def history_of_fabrics(self):
+        return self._row("fabrics", "audit", "--record", *self._on)
+
+    def history_of_settings(self):
+        return self._row("settings", "audit", "--record", *self._on)
+
+    def _row(self, table, *command):
+        """A table's last row as JSON. JSON in its last column is on a line of its own."""
         (path,) = (each for each in self._kept if each.suffix == ".sqlite3")
         self._restore()
         with closing(sqlite3.connect(path)) as db:
-            *row, detail = db.execute("SELECT * FROM incidents").fetchone()
+            (number, *row) = db.execute(f"SELECT rowid, * FROM {table}").fetchall()[-1]
+        is_packed, width = table == "settings", len(row)
+        inner = row.pop() if is_packed or table == "incidents" else ""
+        inner = zlib.decompress(inner).decode() if is_packed else inner
 
         def read(text):
             self._restore()
-            columns, _, detail = text.partition("\n")
+            columns, _, last = text.replace("FOLDER", str(self._folder)).partition("\n")
             with closing(sqlite3.connect(path)) as db, db:
                 try:
-                    values = (*json.loads(columns), detail)
-                    db.execute(f"REPLACE INTO incidents VALUES ({','.join('?' * 10)})", values)
+                    last = zlib.compress(last.encode()) if is_packed else last
+                    values = (*json.loads(columns), *[last] * bool(inner))
+                    db.execute(f"DELETE FROM {table} WHERE rowid = ?", (number,))
+                    db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * width)})", values)
                 except (ValueError, TypeError, OverflowError, RecursionError, sqlite3.Error):
                     return
-            run("history", *self._on[2:])
+            run(*command)
 
-        return [f"{json.dumps(row)}\n{detail}"], read
+        return [f"{json.dumps(row)}\n{inner}".replace(str(self._folder), "FOLDER")], read
 
     @cached_property
     def _kept(self):
         """The state directory, once the product has written every kind of file to it."""
         self._state.mkdir(exist_ok=True)
         run("apply", "--yes", "--allow-disruption", "--no-probe", *self._on)
+        run("snapshot", "-o", self._state / "earlier", *self._on)
+        run("audit", "--record", *self._on)
         run("sim", "break", "leaf1:swp1", "--kind", "mtu-mismatch", *self._on[:2], *self._on[3:])
         run("plan", "-o", self._state / "plan.json", *self._on)
         run("audit", "--record", *self._on)
-        run("snapshot", "-o", self._state / "snapshot", *self._on)
+        run("snapshot", "--for-plan", "-o", self._state / "snapshot", *self._on)
         run("probe", "--detect", "5%", "-o", self._state / "flows", *self._on)
         return {path: path.read_bytes() for path in self._state.rglob("*") if path.is_file()}
 
@@ -344,4 +425,4 @@ def _unless(refusals, read):
     return guarded
 
 
-NAMES = [name for name in vars(Targets) if not name.startswith("_")]
+NAMES = [name for name in dir(Targets) if not name.startswith("_")]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fabricctl.api._audit import run_audit
 from fabricctl.drivers.host.hardware import DESCRIPTIONS
+from fabricctl.drivers.registry import driver_for
 from fabricctl.model.settings import Known, Unknown
 from fabricctl.model.state import Purpose
 from tests.fuzz.damage import chances, damaged, fuzzing
@@ -72,6 +73,14 @@ def test_nonsense_where_silence_would_mean_a_default(recorded, name, device, ask
         assert_not_believed(recorded(name), (device, request, None), NONSENSE[1])
 
 
+def test_a_name_that_is_not_text_costs_its_device(recorded, monkeypatch):
+    fabric = recorded("linux")
+    driver = type(driver_for(fabric.site({}).inventory.switches["leaf1"]))
+    parse = driver.parse
+    monkeypatch.setattr(driver, "parse", lambda *given: replace(parse(*given), hostname=7))
+    assert list(fabric.site(fabric.exchanges).collect(Purpose.AUDIT).unreachable) == ["leaf1"]
+
+
 def test_nonsense_for_a_pci_id_is_not_another_adapter(recorded):
     where = "gpu1", DESCRIPTIONS, "/sys/class/infiniband/irdma0/device/device"
     assert_not_believed(recorded("eos"), where, NONSENSE[0])
@@ -91,6 +100,7 @@ def test_nonsense_for_a_pci_id_is_not_another_adapter(recorded):
         ("sonic", "gpu1", r'(?<="prefixlen":) ?\d+', '"x"'),
         ("linux", "leaf1", r'(?<="min_mtu":) ?\d+', '"x"'),
         ("linux", "leaf1", r'(?<="address":) ?"[^"]*"', "7"),
+        ("cumulus", "leaf1", r'(?<="address":) ?"[^"]*"', "7"),
         ("infiniband", "gpu1", r"\d+(?= ports checked)", "9" * 5000),
     ],
     ids=lambda text: ascii(text[:20]),

@@ -4,21 +4,29 @@ import base64
 import getpass
 import io
 import logging
+import os
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from fabricctl.cli import changing
+from fabricctl.drivers import posix
+from fabricctl.model.requests import Access, Run
 from fabricctl.sim.serve import Conduct, serve
+from fabricctl.sim.serve.conduct import Visit
 from fabricctl.snapshot import reading
+from fabricctl.transport.factory import open_transport
 from fabricctl.watch.watcher import Watcher
 from tests.change.bench import Bench
 from tests.fuzz import fabrics
 from tests.infiniband.test_ufm import TOKEN, listener, ufm  # noqa: F401
 from tests.monitoring.support import Webhook, eventually
 from tests.support import fabricctl
-from tests.transport.test_sudo import SECRET, sudo  # noqa: F401
+from tests.transport.test_sudo import HERE, SECRET, sudo  # noqa: F401
 
 LOGIN, ENABLE, HOOK = "planted-login", "planted-enable", "planted-hook"
 FILES = ("--html", "page.html", "--junit", "junit.xml", "--prometheus", "metrics.prom")
@@ -89,7 +97,6 @@ def test_ssh_and_enable_passwords(search, monkeypatch):
     with serve(bench.fabric, conduct, search.folder):
         assert search.run("snapshot", "--for-plan", "-o", "snapshot", *wait).code == 0
         assert search.run("plan", "-v", "-o", "plan.json", "--from", "snapshot").code == 0
-        assert search.run(*APPLY, "--limit", "gpu1", *wait).code in (0, 2)
         assert search.run("audit", "--record", *FILES, *wait).code == 1
         search.run("discover", "-i", bench.path, *wait)
         search.run("audit", "--transport", "openssh", "--limit", "gpu1", *wait)
@@ -102,6 +109,53 @@ def test_ssh_and_enable_passwords(search, monkeypatch):
         assert search.run(*words.split()).code == 0
     assert {"gpu1", "leaf1"} <= set(conduct.passwords_seen)
     assert not search.places_of(LOGIN, ENABLE)
+
+
+def test_a_whole_apply_resume_and_rollback(search, monkeypatch):
+    """What a device is sent makes up its locks, undo scripts, checkpoints and boot files."""
+    monkeypatch.setenv("LOGIN", LOGIN)
+    monkeypatch.setenv("ENABLE", ENABLE)
+    monkeypatch.setattr(getpass, "getpass", lambda prompt: SECRET)
+    bench = Bench(search.folder, SSH + fabrics.inventory("eos"))
+    before, sent, handle = bench.configuration(), [], Visit.handle
+    monkeypatch.setattr(Visit, "handle", lambda on, it: sent.append(repr(it)) or handle(on, it))
+    conduct = Conduct(password=LOGIN, enable_password=ENABLE)
+
+    def run(*words):
+        result = search.run(*words, "--ask-sudo-pass", "--timeout", 120)
+        search.note("the devices", repr([each.state for each in bench.fabric.built.values()]))
+        return result
+
+    with serve(bench.fabric, conduct, search.folder):
+        assert run(*APPLY, "--pause-after-canary", "--json").json["status"] == "paused"
+        monkeypatch.setattr(changing, "_go_on", lambda canary: True)
+        assert run("resume", "last", "--yes", "--json").json["status"] == "applied"
+        assert run("rollback", "last", "--yes").code == 0
+    assert bench.configuration() == before
+    search.note("the requests", "\n".join(sent))
+    for words in ("runs", "runs --json"):
+        search.run(*words.split())
+    assert "the requests" in search.places_of(posix.DIRECTORY)
+    assert "the devices" in search.places_of(".service")
+    assert any(str(where).endswith(".jsonl") for where in search.places_of('"undo"'))
+    assert not search.places_of(LOGIN, ENABLE, "$cret")
+
+
+@pytest.mark.parametrize("kind", ["agent", "shell"])
+def test_the_sudo_password_is_in_no_file_that_root_writes(search, tmp_path, kind):
+    """The real lock and undo script, and a file written from stdin, where a password could go."""
+    write = Run(("tee", "boot"), root=True, stdin="the content\n")
+    transaction = posix.PosixTransaction("a-run", str(search.folder / "run"))
+    with closing(open_transport("local", timeout=120, sudo_password=SECRET)) as transport:
+        send = partial(transport.connect(HERE, Access(kind)).batch, stop_on_error=True)
+        transaction.lock(send)
+        transaction.write(send, [write], [replace(write, stdin="the backup\n")], None)
+        search.note("the lock", os.readlink(search.folder / "run/lock"))
+        transaction.unlock(send)
+    search.note("sudo's arguments", (tmp_path / "argv").read_text())
+    assert (tmp_path / "tries").exists() and search.places_of("the backup")
+    assert (search.folder / "boot").read_text() == write.stdin
+    assert not search.places_of("$cret")
 
 
 @pytest.mark.parametrize("typed", [SECRET, "wrong $cret"])
@@ -135,7 +189,8 @@ def test_a_receivers_url(search, monkeypatch):
             eventually(lambda: run(watcher, 0.1) or hook.refused)
 
         monkeypatch.setattr(Watcher, "run", until_refused)
-        search.run("watch", "--simulate", *FILES)
+        # A finding is told only after a second audit, which is otherwise 30 s later.
+        search.run("watch", "--simulate", "--audit-every", "1s", *FILES)
         assert list(search.folder.rglob("outbox-*"))
     for words in ("history --simulate", "schedule systemd watch", "schedule cron audit"):
         search.run(*words.split())

@@ -131,7 +131,9 @@ class _Builder:
                 switch.setdefault("fabric", next(iter(fabrics)))
         lists = {key: list(entries.values()) for key, entries in self.lists.items()}
         whole = {"version": schema.VERSION, "fabrics": fabrics, "groups": self.groups}
-        return json.dumps(whole | self.devices | lists, ensure_ascii=False, indent=1)
+        text = json.dumps(whole | self.devices | lists, ensure_ascii=False, indent=1)
+        # Ansible passes on bytes that are not UTF-8 as lone surrogates.
+        return text.encode(errors="replace").decode()
 
     def _merge(self, name: str, key: str, value: object) -> None:
         if key == "fabrics" and isinstance(value, dict):

@@ -53,7 +53,8 @@ def _cuda_numbers(machine: Machine) -> dict[str, int]:
 def _rocm_numbers(kfd: Reply) -> dict[str, int]:
     addresses = []
     for path in sorted(kfd.files, key=lambda path: (len(path), path)):
-        node = {name: int(value) for name, value in re.findall(r"(\w+) (\d+)", kfd.files[path])}
+        pairs = re.findall(r"\b(\w+) (\d{1,20})\b", kfd.files[path])
+        node = {name: int(value) for name, value in pairs}
         if node.get("simd_count"):
             bus, function = divmod(node.get("location_id", 0), 256)
             slot = f"{node.get('domain', 0):04x}:{bus:02x}:{function >> 3:02x}"

@@ -197,9 +197,8 @@ class MpiRunner(ToolRunner):
 
     def _node(self, host: str) -> str:
         """What Slurm, or the other hosts, call it."""
-        snapshot = self.setting.snapshot
-        given = snapshot.inventory.hosts[host].address or host
-        own = snapshot.states[host].hostname or given
+        given = self.setting.snapshot.inventory.hosts[host].address or host
+        own = self.hostname(host) or given
         if self.tools.launcher != "srun":
             return own
         return given if self.hosts.options.transport == "srun" else own.partition(".")[0]

@@ -143,8 +143,7 @@ class PerftestRunner(ToolRunner):
         """For their TCP connection, which older releases make only over IPv4."""
         if server.nic.address and not server.nic.ipv6:
             return server.nic.address
-        snapshot = self.setting.snapshot
-        return snapshot.states[server.host].hostname or server.host
+        return self.hostname(server.host) or server.host
 
 
 def _compared(host: Result, gpu: Result, on_gpu: Sequence[Port]) -> list[Finding]:

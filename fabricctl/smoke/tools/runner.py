@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from fabricctl.inventory import names
 from fabricctl.model.inventory import Port
 from fabricctl.model.machine import Machine
 from fabricctl.model.requests import Reply
@@ -104,6 +105,11 @@ class ToolRunner(ABC):
         if lacking := [rank.port for rank in ranks if not found.get(rank.host)]:
             raise Refusal(dict.fromkeys(lacking, missing))
         return {host: path for host, path in found.items() if path}
+
+    def hostname(self, host: str) -> str | None:
+        """What it calls itself, unless a launcher could take that for an option or a file."""
+        own = self.setting.snapshot.states[host].hostname
+        return own if own and names.DEVICE.pattern.fullmatch(own) else None
 
     def machine(self, host: str) -> Machine | None:
         machine = self.setting.snapshot.states[host].machine

@@ -11,6 +11,7 @@ from typing import Any
 from fabricctl.drivers.base import Rejected
 from fabricctl.model.errors import FabricctlError
 from fabricctl.model.requests import Run
+from fabricctl.transport.srun import as_reason
 
 KEY = "fabricctl/bad-nic"
 
@@ -79,8 +80,7 @@ class Drain(Scheduler):
     program, verb, done = "scontrol", "drain", "Drained"
 
     def mark(self, reason: str, token: str) -> str:
-        words = re.sub(r"[^\w.:/%> -]", "", reason, flags=re.ASCII)[:120]
-        return f"fabricctl: {' '.join(words.split())} ({token})"
+        return f"fabricctl: {as_reason(reason, 120)} ({token})"
 
     def read(self, name: str) -> Node:
         text = self.run(Run(("scontrol", "--all", "show", "node", name)))
@@ -117,8 +117,11 @@ class _Kubernetes(Scheduler):
         try:
             document = json.loads(self.run(Run(get)))
             cordoned = document["spec"].get("unschedulable")
-            return Node(name, self._hold(document), "it is cordoned" if cordoned else "", document)
-        except (ValueError, LookupError, TypeError, AttributeError):
+            node = Node(name, self._hold(document), "it is cordoned" if cordoned else "", document)
+            # A node that lacks what a patch needs is refused now, before any intent is journalled.
+            self.releasing(node)
+            return node
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Rejected("kubectl did not print a node") from None
 
     @abstractmethod

@@ -120,7 +120,7 @@ def _port(name: str, links: dict[str, Any]) -> PortState:
     return PortState(
         {"mtu": known_number(link.get("mtu"), "mtu")},
         up="LOWER_UP" in _list(link, "flags") if "flags" in link else None,
-        mac=link.get("address"),
+        mac=_text(link.get("address")),
         addresses=tuple(addresses),
     )
 
