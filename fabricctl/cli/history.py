@@ -105,7 +105,7 @@ def history(
 
 def _fabric(inventory: Path | None, hosts: str | None) -> str | None:
     if hosts is None:
-        return inventory and lasting_name(inventory)
+        return lasting_name(inventory) if inventory else None
     if inventory is not None:
         message = "--hosts takes the place of an inventory, and both were given."
         raise FabricctlError(message, "To see some of an inventory's hosts, use --component.")
