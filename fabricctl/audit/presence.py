@@ -3,6 +3,7 @@
 from fabricctl.audit.subject import Results, Subject, finds
 from fabricctl.model.findings import Finding, Severity, Unchecked
 from fabricctl.model.inventory import UNMANAGED, Port
+from fabricctl.model.settings import DEVICE
 from fabricctl.model.state import PortState
 from fabricctl.model.words import listing
 from fabricctl.snapshot.compare import respelling
@@ -107,9 +108,19 @@ def _link_state(ends: dict[Port, PortState], gbps: float | None) -> Results:
         yield Finding("link-degraded", Severity.ERROR, first, summary, (), LINK_FIX, tuple(others))
 
 
-@finds("memlock-low", "not-persistent", "mode-fallback", "unknown-adapter", "unsupported")
+@finds(
+    "memlock-low",
+    "not-persistent",
+    "mode-fallback",
+    "unknown-adapter",
+    "unsupported",
+    "headroom-too-small",
+    "ecmp-imbalance",
+)
 def notes(subject: Subject) -> Results:
     """What the profile engine and the drivers have to say."""
     yield from subject.desired.notes
     for state in subject.snapshot.states.values():
         yield from state.notes
+        unread = state.ports[DEVICE].unread if DEVICE in state.ports else {}
+        yield from (Unchecked(state.name, f"its {part}: {why}") for part, why in unread.items())

@@ -93,7 +93,8 @@ class PortState:
     optics: dict[str, tuple[float, ...]] = field(default_factory=dict)
     # The module's own limits, keyed like `optics`: low alarm, low warning, high warning and alarm.
     optics_limits: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    # Why its "counters" or "optics" are missing, where it should have them.
+    # Why its "counters" or "optics" are missing, where it should have them. On the `DEVICE`
+    # port, any part of the device that its driver could not judge.
     unread: dict[str, str] = field(default_factory=dict)
     # Who else manages a setting, keyed like `settings`: {"pfc.*": "lldpad"}.
     owners: dict[str, str] = field(default_factory=dict)

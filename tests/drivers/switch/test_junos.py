@@ -2,13 +2,14 @@
 
 import pytest
 
+from fabricctl.audit import all_kinds, audit
 from fabricctl.change.phases import Classes, plan_device
 from fabricctl.drivers.base import Rejected
 from fabricctl.drivers.switch.junos import DRIVER, reading, telemetry
 from fabricctl.drivers.switch.junos.rendering import saved_state
 from fabricctl.model.requests import Cli, Reply
-from fabricctl.model.settings import DEVICE, Impact, Known, Unknown
-from fabricctl.model.state import Purpose
+from fabricctl.model.settings import DEVICE, Desired, Impact, Known, Unknown
+from fabricctl.model.state import Purpose, Snapshot
 from tests.drivers.switch.bench import Bench
 from tests.drivers.switch.junos_sites import PORT, ROCE, ROUTED, VOICE, cos, switch, value
 
@@ -24,6 +25,11 @@ def captured(bench, purpose):
     capture = dict(zip(first, bench.send(*first), strict=True))
     second = DRIVER.reads(bench.device, capture, purpose, True)
     return capture | dict(zip(second, bench.send(*second), strict=True))
+
+
+def audited_for_imbalance(bench, state):
+    skipped = set(all_kinds()) - {"ecmp-imbalance"}
+    return audit(Snapshot(bench.inventory, {"leaf": state}), Desired(), skipped=skipped)
 
 
 def test_a_site_s_own_classes_are_kept_and_its_objects_never_edited():
@@ -192,7 +198,17 @@ def test_an_audit_warns_when_no_policy_balances_load():
     bench = Bench("junos")
     assert bench.read(Purpose.AUDIT).notes == []
     bench.model.active.remove("routing-options forwarding-table export PFE-LB")
-    assert [note.kind for note in bench.read(Purpose.AUDIT).notes] == ["ecmp-imbalance"]
+    report = audited_for_imbalance(bench, bench.read(Purpose.AUDIT))
+    assert ("ecmp-imbalance", "leaf") in [(each.kind, each.component) for each in report.findings]
+
+
+def test_a_load_balancing_policy_that_may_not_be_seen_is_unchecked():
+    bench = Bench("junos")
+    capture = captured(bench, Purpose.AUDIT)
+    capture |= {each: Reply("/* ACCESS-DENIED */\n") for each in capture if "policy" in each.line}
+    report = audited_for_imbalance(bench, DRIVER.parse(bench.device, capture, Purpose.AUDIT, True))
+    (gap,) = report.unchecked
+    assert gap.component == "leaf" and "load-balancing policy: the account may not" in gap.reason
 
 
 @pytest.mark.parametrize("text", ["", "error: permission denied\n", "/* ACCESS-DENIED */\n"])

@@ -1,7 +1,6 @@
 """What is asked of a switch, and its replies as a state."""
 
 import re
-from collections.abc import Iterable
 
 from fabricctl.drivers.base import Unreadable
 from fabricctl.drivers.switch._cli import text_of
@@ -87,7 +86,8 @@ def parse(name: str, capture: Capture, purpose: Purpose) -> DeviceState:
             port.settings = {"*": Unknown(str(error))}
     else:
         read_settings(state, config)
-        state.notes += _one_next_hop(name, capture)
+        if purpose is Purpose.AUDIT:
+            _judge_load_balancing(state, capture)
     ours = telemetry.ssh_addresses(_optional(capture, CONNECTIONS))
     for port_name, port in ports.items():
         port.neighbour, port.optics = heard.get(port_name), optics.get(port_name, {})
@@ -157,15 +157,16 @@ def _add_queue_counters(ports: dict[str, PortState], text: str, config: Config |
                 port.counters["ecn.marked"] = queues.marked
 
 
-def _one_next_hop(name: str, capture: Capture) -> Iterable[Finding]:
+def _judge_load_balancing(state: DeviceState, capture: Capture) -> None:
     try:
         routing = merged(*(_section(capture, _in_force(each)).active for each in _ROUTING))
-    except Unreadable:
-        return ()
+    except Unreadable as error:
+        state.ports[DEVICE].unread["load-balancing policy"] = str(error)
+        return
     policies = at(routing, "policy-options", "policy-statement")
     exported = at(routing, "routing-options", "forwarding-table", "export")
     if any("load-balance" in path for each in exported for path in paths(at(policies, each))):
-        return ()
+        return
     summary = "No forwarding-table policy balances load, so a route may use only one of its paths"
     fix = "Export a policy with `then load-balance per-packet` to routing-options forwarding-table."
-    return (Finding("ecmp-imbalance", Severity.WARNING, name, summary, fix=fix),)
+    state.notes.append(Finding("ecmp-imbalance", Severity.WARNING, state.name, summary, fix=fix))
