@@ -36,6 +36,14 @@ def text_of(capture: Capture, request: Cli, errors: re.Pattern[str]) -> str:
     return reply.out
 
 
+def optional_text(capture: Capture, request: Cli, errors: re.Pattern[str]) -> str:
+    """A reply's text, or "", for readings that are simply absent when unknown."""
+    try:
+        return text_of(capture, request, errors)
+    except Unreadable:
+        return ""
+
+
 def document_of(capture: Capture, request: Cli, errors: re.Pattern[str]) -> Any:
     """A reply's JSON, or None, for readings that are simply absent when unknown."""
     try:

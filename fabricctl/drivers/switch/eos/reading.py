@@ -8,7 +8,7 @@ from typing import Any
 
 from fabricctl.drivers.base import Unreadable
 from fabricctl.drivers.switch import _indented
-from fabricctl.drivers.switch._cli import complaint_in, dig, document_of, text_of
+from fabricctl.drivers.switch._cli import complaint_in, dig, document_of, optional_text, text_of
 from fabricctl.drivers.switch._readings import integer, known_number
 from fabricctl.drivers.switch._shell import json_in
 from fabricctl.drivers.switch.eos import settings, telemetry
@@ -170,9 +170,7 @@ def _measure(state: DeviceState, interfaces: dict[str, Any], capture: Capture) -
     totals = table(_json(capture, COUNTERS), "interfaces")
     documents = {read: _json(capture, request) for request, read in MORE_COUNTERS.items()}
     lanes = telemetry.optics_in_json(_json(capture, OPTICS))
-    detail = ""
-    with suppress(Unreadable):
-        detail = text_of(capture, OPTICS_DETAIL, ERRORS)
+    detail = optional_text(capture, OPTICS_DETAIL, ERRORS)
     for lane, levels in telemetry.optics_in_text(detail).items():
         lanes[lane] = levels | lanes.get(lane, {})
     limits = telemetry.optics_limits(detail)

@@ -3,7 +3,7 @@
 import re
 
 from fabricctl.drivers.base import Unreadable
-from fabricctl.drivers.switch._cli import text_of
+from fabricctl.drivers.switch._cli import optional_text, text_of
 from fabricctl.drivers.switch.junos import settings, telemetry
 from fabricctl.drivers.switch.junos.candidate import COS, Config
 from fabricctl.drivers.switch.junos.classes import Classes
@@ -107,10 +107,7 @@ def read_settings(state: DeviceState, config: Config) -> None:
 
 
 def _optional(capture: Capture, request: Cli) -> str:
-    try:
-        return text_of(capture, request, ERRORS)
-    except Unreadable:
-        return ""
+    return optional_text(capture, request, ERRORS)
 
 
 def _section(capture: Capture, request: Cli) -> Parsed:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from fabricctl.drivers.base import Unreadable
-from fabricctl.drivers.switch._cli import document_of, text_of
+from fabricctl.drivers.switch._cli import document_of, optional_text, text_of
 from fabricctl.drivers.switch._indented import Block, at, matching
 from fabricctl.drivers.switch._indented import parse as tree_of
 from fabricctl.drivers.switch.nxos import balancing, telemetry
@@ -113,11 +113,7 @@ def configure(state: DeviceState, native: Native, ports: Iterable[str]) -> None:
 
 
 def _said(capture: Capture, request: Cli) -> str:
-    """For readings that are simply absent when unknown."""
-    try:
-        return text_of(capture, request, ERRORS)
-    except Unreadable:
-        return ""
+    return optional_text(capture, request, ERRORS)
 
 
 def _read_settings(state: DeviceState, sections: Block, capture: Capture) -> None:
