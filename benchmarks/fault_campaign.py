@@ -1,6 +1,6 @@
 """Seeded rollouts on small simulated fabrics, under disconnects, hangs, garbage, reboots and kills.
 
-    python benchmarks/fault_campaign.py [--runs 1000] [--seed 0]
+    python benchmarks/fault_campaign.py [--runs 1000] [--seed 0] [--density 1]
 
 Rollouts take the seeds from --seed up. One replays alone, and tells its whole story, with
 `--runs 1 --seed SEED`. The exit code is 1 if any breaks a rule: see docs/changing.md.
@@ -29,9 +29,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--density",
+        type=int,
+        choices=range(1, 9),
+        default=1,
+        help="multiplies the chance of further faults, and the number of resumes and rollbacks",
+    )
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be 1 or more")
+    dense = f" --density {options.density}" * (options.density > 1)
     faults: Counter[tuple[str, str]] = Counter()
     endings: Counter[tuple[str, str]] = Counter()
     parts: Counter[str] = Counter()
@@ -41,7 +49,7 @@ def main() -> int:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda caught, _: stops.append(caught))
     while made < options.runs and not stops:
-        story = rollout(seed := options.seed + made)
+        story = rollout(seed := options.seed + made, options.density)
         made += 1
         if made % 100 == 0:
             print(f"{made:,} of {options.runs:,}", file=sys.stderr, flush=True)
@@ -52,7 +60,7 @@ def main() -> int:
             print(*story.log, sep="\n")
         if story.violation:
             violations += 1
-            print(f"--runs 1 --seed {seed}: {story.violation!a}", flush=True)
+            print(f"--runs 1 --seed {seed}{dense}: {story.violation!a}", flush=True)
     seconds = (time.process_time() - began) / max(made, 1)
     table("Faults", faults)
     table("Endings", endings)

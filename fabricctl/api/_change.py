@@ -14,6 +14,7 @@ from fabricctl.change.canary import Prober
 from fabricctl.change.document import SavedPlan, read_plan, require_same_world
 from fabricctl.change.fleet import Fleet
 from fabricctl.change.journal import Flags, Header, Journal
+from fabricctl.change.leftovers import steps_left
 from fabricctl.change.outcome import Outcome
 from fabricctl.change.plan import Plan, Step
 from fabricctl.change.planner import build_plan
@@ -187,7 +188,7 @@ def unlock_run(site: Site, run: str | None) -> Outcome:
     if run is not None and journal_path(site.state_dir, run).exists():
         with _journal(site, run) as journal:
             fleet.held &= journal.identities.keys()
-            return _release(fleet, run)
+            return _release(fleet, run, tuple(steps_left(fleet, journal)))
     return _release(fleet, run)
 
 
@@ -296,9 +297,10 @@ def _prober(site: Site, survey: _Survey, flags: Flags) -> Prober | None:
     return canary_prober(_limited(site, None), survey.snapshot, survey.desired)
 
 
-def _release(fleet: Fleet, run: str | None) -> Outcome:
+def _release(fleet: Fleet, run: str | None, findings: tuple[Finding, ...] = ()) -> Outcome:
     asked = sorted(fleet.held)
     failures = fleet.unlock(force=run is None)
     unchecked = tuple(Unchecked(name, f"not unlocked: {why}") for name, why in failures.items())
     freed = tuple(name for name in asked if name not in failures)
-    return Outcome("unlocked", run, (0, 0), freed, Report((), unchecked, fleet.transport.simulated))
+    report = Report(findings, unchecked, fleet.transport.simulated)
+    return Outcome("unlocked", run, (0, 0), freed, report)

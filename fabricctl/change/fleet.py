@@ -11,6 +11,7 @@ from fabricctl.drivers.registry import driver_for
 from fabricctl.model.inventory import Device, Inventory
 from fabricctl.model.progress import Progress, silent
 from fabricctl.model.requests import Reply, Request
+from fabricctl.model.settings import Unknown
 from fabricctl.model.state import DeviceState, Purpose
 from fabricctl.snapshot import read_device
 from fabricctl.transport.base import AgentError, Session, Transport, Unreachable
@@ -33,8 +34,7 @@ class Login:
 
     @property
     def transaction(self) -> Transaction:
-        state = self.fleet.states.get(self.device.name)
-        return driver_for(self.device).transaction(self.device, state, self.fleet.run)
+        return self.fleet.transaction(self.device.name)
 
     def send(self, requests: Sequence[Request]) -> list[Reply]:
         return self.session.batch(requests, stop_on_error=True)
@@ -49,15 +49,32 @@ class Login:
 
         `first` is done before each reading.
         """
-        seen: list[object] = []
-        for _ in range(MOST_READINGS):
+        first()
+        return self._until_agreed(self.read(), first)
+
+    def read_again(self) -> DeviceState:
+        """As `read_steady`, where the device's last reading may be the first of the two."""
+        last, state = self.fleet.states.get(self.device.name), self.read()
+        # The last reading may be from before a save, so it cannot vouch for unsaved changes.
+        if last and state.unsaved is False and _values(last) == _values(state):
+            return state
+        return self._until_agreed(state, lambda: None)
+
+    def _until_agreed(self, state: DeviceState, first: Callable[[], object]) -> DeviceState:
+        for _ in range(MOST_READINGS - 1):
             first()
-            state = self.read()
-            values = state.unsaved, {name: port.settings for name, port in state.ports.items()}
-            if values in seen[-1:]:
+            last, state = state, self.read()
+            if last.unsaved == state.unsaved and _values(last) == _values(state):
                 return state
-            seen.append(values)
         raise Rejected(f"it gave different values in each of {MOST_READINGS} readings")
+
+
+def _values(state: DeviceState) -> object:
+    """Without those that are unknown, whose reasons may be worded anew each time."""
+    return {
+        name: {key: each for key, each in port.settings.items() if not isinstance(each, Unknown)}
+        for name, port in state.ports.items()
+    }
 
 
 @dataclass
@@ -72,6 +89,10 @@ class Fleet:
     # Those that we have asked for their lock, whether or not the answer arrived.
     held: set[str] = field(default_factory=set)
     _idle: dict[str, Session] = field(default_factory=dict)
+
+    def transaction(self, name: str) -> Transaction:
+        device = self.inventory.device(name)
+        return driver_for(device).transaction(device, self.states.get(name), self.run)
 
     @contextmanager
     def login(self, name: str) -> Iterator[Login]:
@@ -149,12 +170,13 @@ class Fleet:
 
     def unlock(self, *, force: bool = False) -> dict[str, str]:
         """Gives the reason for each lock that may still be there."""
-        failures = self.attempt(
-            self.held,
-            lambda login: login.transaction.unlock(login.send, force=force),
-            "Releasing locks",
-        )
-        self.held = set(failures)
+
+        def release(login: Login) -> None:
+            login.transaction.unlock(login.send, force=force)
+            # At once, so that an interrupt leaves in `held` only those that may be locked.
+            self.held.discard(login.device.name)
+
+        failures = self.attempt(self.held, release, "Releasing locks")
         while self._idle:
             self._idle.popitem()[1].close()
         return failures

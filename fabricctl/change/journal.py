@@ -168,6 +168,10 @@ class Journal:
                 found.append(entry)
         return found
 
+    def unsettled(self) -> list[Entry]:
+        """The standing steps whose fate is not known, newest first."""
+        return [entry for entry in self.standing() if entry.status == "begun"]
+
     def discard(self) -> None:
         """For a run that was refused before it wrote anything."""
         if self._descriptor >= 0:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from fabricctl.model.findings import Finding, Unchecked
 from fabricctl.model.requests import Command
-from fabricctl.model.settings import Change, Edit, Impact, Known, Value, worst
+from fabricctl.model.settings import Change, Edit, Impact, Known, Value, commands_of, undo_of, worst
 from fabricctl.model.state import DeviceState
 
 
@@ -61,11 +61,11 @@ class Step:
 
     @property
     def commands(self) -> list[Command]:
-        return [command for edit in self.edits for command in edit.commands]
+        return commands_of(self.edits)
 
     @property
     def undo(self) -> list[Command]:
-        return [command for edit in reversed(self.edits) for command in edit.undo]
+        return undo_of(self.edits)
 
     @property
     def impact(self) -> Impact:

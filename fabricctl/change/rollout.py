@@ -12,6 +12,13 @@ from fabricctl.change.document import PLAN_AGAIN, other_device
 from fabricctl.change.fleet import Fleet
 from fabricctl.change.guards import busy_hosts, busy_summary, misread, surprises
 from fabricctl.change.journal import Entry, Journal, JournalError
+from fabricctl.change.leftovers import (
+    awaiting_reboot,
+    failed_moves,
+    failure,
+    locks_left,
+    steps_left,
+)
 from fabricctl.change.outcome import Outcome, Status
 from fabricctl.change.plan import Phase, Plan, Step, net_changes, stored
 from fabricctl.change.planner import merged
@@ -44,6 +51,8 @@ class Rollout:
     _moves: list[Move] = field(default_factory=list)
     # Those that undo the peers of a step that failed. They are not counted as the run's work.
     _peer_moves: list[Move] = field(default_factory=list)
+    # By its entry's number, why a step could not be taken back, or None where it was.
+    _stuck: dict[int, str | None] = field(default_factory=dict)
     # Canaries whose larger MTU may not have met a peer's yet.
     _raised_alone: list[Step] = field(default_factory=list)
     _total: int = 0
@@ -65,33 +74,27 @@ class Rollout:
             status = stop.status
         except KeyboardInterrupt:
             status = "interrupted"
-            self._take_back_unconfirmed()
         except JournalError as error:
             status = "failed"
             self._error(self.fleet.run, f"the journal cannot be written: {error}")
         except FabricctlError as error:
-            if not self._has_written:
-                refusal = error
-                raise
-            status = "failed"
+            status, refusal = "failed", None if self._has_written else error
             self._error(self.fleet.run, error.message)
-            self._take_back_unconfirmed()
-        except Exception:
-            # Not every platform has a timer that would undo what a bug of ours has left.
-            self._take_back_unconfirmed()
-            raise
         finally:
-            self._unlock()
-            if refusal and self.fleet.held:
+            # Also after a bug of ours, as not every platform has a timer that would undo it.
+            if self._clean_up():
+                status, refusal = "interrupted", None
+        if refusal:
+            if self.fleet.held:
                 refusal.fix += f"\nSome locks may be left: fabricctl unlock {self.fleet.run}"
+            raise refusal
         return self._outcome(status)
 
     def settle(self, skipped: Collection[str] = ()) -> None:
         """Deal with the steps that an earlier process left open."""
-        for entry in self.journal.standing():
+        for entry in self.journal.unsettled():
             # Settling a later step may have settled this one.
-            is_open = entry.status == "begun" and entry in self.journal.standing()
-            if is_open and entry.step.device not in skipped:
+            if entry.step.device not in skipped and entry in self.journal.unsettled():
                 self._settled = True
                 if problem := self._stepper.take_back(entry, just_sent=False):
                     self._error(entry.step.device, f"its unfinished step is stuck: {problem}")
@@ -129,7 +132,7 @@ class Rollout:
             for batch in batches(list(steps), self._stepper.wiring, self.fleet.forks, proven):
                 self._advance(phase, batch)
         self._read_back(expected, written=True)
-        self.notes += _awaiting_reboot(plan.steps)
+        self.notes += awaiting_reboot(plan.steps)
 
     def backward(self, skipped: Collection[str] = ()) -> None:
         entries = [e for e in self.journal.standing() if e.step.device not in skipped]
@@ -166,12 +169,23 @@ class Rollout:
             if why := other_device(self.fleet.states[name], self.journal.identities[name]):
                 raise FabricctlError(f"{why}.", "Nothing was changed. Check the inventory.")
 
-    def _unlock(self) -> None:
-        # A login that drops now would leave a lock behind a run that has ended: so try twice.
-        for name, reason in (self.fleet.unlock() and self.fleet.unlock()).items():
-            summary = f"It may still be locked by this run: {reason}"
-            fix = f"fabricctl unlock {self.fleet.run}"
-            self.notes.append(Finding("lock-left", Severity.WARNING, name, summary, fix=fix))
+    def _clean_up(self) -> bool:
+        """Gives whether Ctrl-C came. That gives up only the part at hand, and the rest is told."""
+        interrupted = False
+        reasons: dict[str, str] = {}
+        try:
+            self._take_back_unconfirmed()
+        except KeyboardInterrupt:
+            interrupted = True
+        finally:
+            # A login that drops now would leave a lock behind a run that has ended: so try twice.
+            for _ in range(2):
+                try:
+                    reasons = self.fleet.unlock()
+                except KeyboardInterrupt:
+                    interrupted = True
+        self.notes += locks_left(self.fleet, reasons)
+        return interrupted
 
     def _require_idle(self, steps: Iterable[Step]) -> None:
         """So that a busy host refuses the run at its start, and not half way."""
@@ -226,33 +240,23 @@ class Rollout:
         else:
             self._stepper.carry_out(moves, objection)
         if failed := [move for move in moves if move.failure]:
-            self._take_back(failed)
+            self._take_back(move.entry for move in failed)
             self._undo_peers([move.step for move in failed if move.entry and not move.undoes])
             raise _Stop("failed")
         self.fleet.progress(activity, len(self._moves), self._total)
 
     def _take_back_unconfirmed(self) -> None:
-        open_peers = [m for m in self._peer_moves if m.entry and m.entry.status == "begun"]
-        # One after the other, as a device may be in both.
-        self._take_back(open_peers)
-        self._take_back([move for move in self._moves if move.entry])
+        """By the journal, which also has the steps that were sent to undo or to settle others."""
+        ours = (e for e in self.journal.unsettled() if e.number >= self._first_entry)
+        for group in _rounds([entry for entry in ours if entry.number not in self._stuck]):
+            self._take_back(group)
 
-    def _take_back(self, moves: Sequence[Move]) -> None:
-        def take_back(move: Move) -> str:
-            if move.entry is None:
-                return "Nothing of this step was sent."
-            if move.entry.status != "begun":
-                return ""
-            if problem := self._stepper.take_back(move.entry, just_sent=True):
-                move.failure = move.failure or "it was interrupted"
-                return f"The step may still be in place, as it could not be undone: {problem}"
-            return "The step was undone."
+    def _take_back(self, entries: Iterable[Entry | None]) -> None:
+        def take_back(entry: Entry) -> None:
+            self._stuck[entry.number] = self._stepper.take_back(entry, just_sent=True)
 
-        told = {note.component for note in self.notes if note.kind == "change-failed"}
-        for move, fate in zip(moves, self.fleet.each(moves, take_back), strict=True):
-            if move.failure and (fate or move.step.device not in told):
-                doing = f"{'Undoing: ' if move.undoes else ''}{move.step.phase.heading}"
-                self._error(move.step.device, move.failure, (f"In the phase: {doing}", fate))
+        unsettled = {entry.number for entry in self.journal.unsettled()}
+        self.fleet.each([e for e in entries if e and e.number in unsettled], take_back)
 
     def _undo_peers(self, failed: Sequence[Step]) -> None:
         """So that the two ends of each cable agree again. Earlier phases stay: they are safe."""
@@ -269,7 +273,7 @@ class Rollout:
             moves = [Move(step, entries[step.device]) for step in batch.steps]
             self._peer_moves += moves
             self._stepper.undo(moves)
-            self._take_back([move for move in moves if move.failure])
+            self._take_back(move.entry for move in moves if move.failure)
             summary = "Its step of the same phase was undone too, as its cable peer failed"
             self.notes += (
                 Finding("peer-undone", Severity.INFO, move.step.device, summary)
@@ -289,16 +293,18 @@ class Rollout:
         if any(wrong.values()):
             raise _Stop("failed")
 
-    def _error(self, component: str, reason: str, evidence: tuple[str, ...] = ()) -> None:
-        summary = f"Stopped here: {reason}"
-        self.notes.append(Finding("change-failed", Severity.ERROR, component, summary, evidence))
+    def _error(self, component: str, reason: str) -> None:
+        self.notes.append(failure(component, reason))
 
     def _left(self) -> Iterator[Finding]:
+        yield from steps_left(self.fleet, self.journal)
         for name, foreign in self._stepper.foreign.items():
             yield from left_alone(name, foreign.values(), self._stepper.stranded[name].values())
 
     def _outcome(self, status: Status) -> Outcome:
-        findings = merged(dict.fromkeys((*self.notes, *self._stepper.findings, *self._left())))
+        failed = failed_moves((*self._moves, *self._peer_moves), self.journal, self._stuck)
+        told = *failed, *self.notes, *self._stepper.findings, *self._left()
+        findings = merged(dict.fromkeys(told))
         errors = [f"{f.component}: {f.summary}" for f in findings if f.severity is Severity.ERROR]
         # Without this line the run is only listed as unfinished.
         with contextlib.suppress(JournalError):
@@ -330,15 +336,3 @@ def _rounds(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         current[entry.step.device] = entry
     if current:
         yield list(current.values())
-
-
-def _awaiting_reboot(steps: Iterable[Step]) -> Iterator[Finding]:
-    for step in steps:
-        if step.phase is Phase.FIRMWARE:
-            yield Finding(
-                "pending-reboot",
-                Severity.INFO,
-                step.device,
-                "Its firmware settings are written, and pending until a reboot",
-                fix="Reboot the host when it is idle. fabricctl never does.",
-            )

@@ -114,8 +114,9 @@ class Stepper:
             if not just_sent and whole and saved and (has_timer or entry.undoes is not None):
                 self.journal.done(entry)
                 return None
-            open_steps = {each.number for each in self.journal.standing() if _may_be_torn(each)}
-            if not just_sent and entry.undoes in open_steps:
+            if entry.undoes in (
+                each.number for each in self.journal.unsettled() if _may_be_torn(each)
+            ):
                 # No commands lead back to a torn set of files. The step below is settled next.
                 self.journal.void(entry)
                 return None
@@ -133,18 +134,24 @@ class Stepper:
         patience = self.journal.header.flags.undo_timer_s + TIMER_MARGIN if patient else 0
         for waited in self._waiting(patience):
             try:
-                with self.fleet.login(step.device) as login:
-                    login.has_written = True
-                    state = login.read_steady(partial(_abort_on, login, step))
-                    # A reboot ends the timer, and may have come between a folder and its files.
-                    etc.sweep(login.send, seemingly_run(step, state))
-                    return state, login.transaction.has_timer
+                # Aborting is safe to repeat, and one garbled reply must not leave a step open.
+                with contextlib.suppress(Rejected):
+                    return self._abort_once(step)
+                return self._abort_once(step)
             except Unreachable:
                 activity = f"Waiting for {step.device} to undo its change"
                 self.fleet.progress(activity, waited, patience)
                 if waited >= patience:
                     raise
         raise AssertionError("the last wait either returns or raises")
+
+    def _abort_once(self, step: Step) -> tuple[DeviceState, bool]:
+        with self.fleet.login(step.device) as login:
+            login.has_written = True
+            state = login.read_steady(partial(_abort_on, login, step))
+            # A reboot ends the timer, and may have come between a folder and its files.
+            etc.sweep(login.send, seemingly_run(step, state))
+            return state, login.transaction.has_timer
 
     def _waiting(self, patience: int) -> Iterator[int]:
         """The seconds waited before each try. The first is at once, and the last at `patience`."""
@@ -180,11 +187,7 @@ class Stepper:
     def _write(self, move: Move, login: Login) -> None:
         # A restart frees a device, so the lock is claimed again.
         login.transaction.lock(login.send)
-        state = login.read()
-        moved = move.undoes and surprises(state, _net(move.undoes.step), written=True)
-        if moved or state.unsaved is not False:
-            # On the word of this reading a step would stay in place, or stay unsaved.
-            state = login.read_steady()
+        state = login.read_again()
         if why := other_device(state, self.journal.identities[state.name]):
             raise Rejected(why)
         if move.undoes is None:

@@ -132,6 +132,12 @@ class Transaction(ABC):
     def save(self, send: Send) -> None:
         """Make the running configuration the saved one, where the platform has the two."""
 
+    def leftovers(self) -> str:
+        """For the user: what a write that is neither confirmed nor aborted may leave behind."""
+        if self.has_timer:
+            return "Its undo timer takes it back, unless the device had the confirmation."
+        return "This platform has no undo timer, so nothing takes it back by itself."
+
 
 class Driver(ABC, Generic[D]):
     access: Access

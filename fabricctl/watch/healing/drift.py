@@ -162,6 +162,8 @@ def settle(desk: Desk, record: Record) -> None:
         with closing(Journal.load(path)) as journal:
             rollout = Rollout(desk.fleet(record.run), journal)
             outcome = rollout.conduct("resume", journal.identities, rollout.settle)
+        if outcome.status == "interrupted":
+            raise KeyboardInterrupt
         if not outcome.finished or rollout.fleet.held:
             raise Rejected("; ".join(finding.summary for finding in outcome.report.findings))
     record.run = None

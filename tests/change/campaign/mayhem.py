@@ -23,9 +23,9 @@ NOISE = (
 class Mayhem(SimTransport):
     """For one command, of about so many `requests`. Its first fault is as likely late as early."""
 
-    def __init__(self, bench, chance: random.Random, requests, back_at):
+    def __init__(self, bench, chance: random.Random, requests, back_at, density=1):
         super().__init__(bench.fabric)
-        self.chance, self.rate = chance, 2 / requests
+        self.chance, self.rate, self.density = chance, 2 / requests, density
         self._calm = chance.randrange(requests)
         self.names = [device.name for device in bench.inventory.managed()]
         # When each device that has gone silent answers again.
@@ -52,7 +52,7 @@ class Mayhem(SimTransport):
         self._calm -= 1
         self._shaken -= 1
         rate = AFTERSHOCK_RATE if self._shaken > 0 else self.rate
-        if self._calm >= 0 or (self.faults and self.chance.random() >= rate):
+        if self._calm >= 0 or (self.faults and self.chance.random() >= rate * self.density):
             return None
         self._shaken = AFTERSHOCK_REQUESTS
         kinds = [kind for kind in FAULTS if kind not in but]

@@ -71,9 +71,10 @@ def require_whole(now, old, new, named):
         raise Violation(f"{name} is half changed, and not named: {_difference(now, old, name)}")
 
 
-def require_tidy(now, named=()):
-    for name in sorted(now.litter.keys() - set(named)):
-        raise Violation(f"{name} is left with {now.litter[name]}, and is not named")
+def require_tidy(now, is_told=lambda device, thing: False):
+    for name, things in sorted(now.litter.items()):
+        if untold := [thing for thing in things if not is_told(name, thing)]:
+            raise Violation(f"{name} is left with {untold}, and the output does not say so")
 
 
 def _difference(now, goal, name):

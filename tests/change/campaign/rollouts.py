@@ -5,6 +5,7 @@ import tempfile
 import traceback
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,6 +22,7 @@ from tests.change.cutting import Killed
 # Seeds that share a fabric, whose undisturbed rollout is then made once.
 SEEDS_A_FABRIC = 4
 LONGEST_SILENCE_S = 1000
+FEWEST_REQUESTS = 20
 FINISHED = ("applied", "rolled-back")
 
 
@@ -36,7 +38,7 @@ class Story:
     violation: str | None = None
 
 
-def rollout(seed):
+def rollout(seed, density=1):
     """Any exception but the product's own refusal is a violation too."""
     story = Story(seed)
     with (
@@ -45,7 +47,7 @@ def rollout(seed):
         patch.object(alike, "LEAST_HOSTS", 1),
     ):
         try:
-            Operator(case(seed // SEEDS_A_FABRIC), Path(folder), story).work()
+            Operator(case(seed // SEEDS_A_FABRIC), Path(folder), story, density).work()
         except Exception as error:
             story.violation = f"{type(error).__name__}: {error}"
             if not isinstance(error, Violation):
@@ -56,7 +58,8 @@ def rollout(seed):
 class Operator:
     """Types only what the product's output says to type next."""
 
-    def __init__(self, case, folder, story):
+    def __init__(self, case, folder, story, density):
+        self.density = density
         self.case, self.story, self.bench = case, story, case.bench(folder)
         self.chance = random.Random(f"faults {story.seed}")
         self.back_at = {}
@@ -67,13 +70,13 @@ class Operator:
 
     def work(self):
         self.stormy("apply")
-        for _ in range(self.chance.randint(0, 2)):
+        for _ in range(self.chance.randint(0, 2 * self.density)):
             self.stormy("resume" if self.runs() else "apply")
         # The others roll back from wherever the faults have left the run.
         if self.chance.random() < 0.6:
             self.converge()
         for run in reversed(self.runs()):
-            for _ in range(self.chance.randint(0, 2)):
+            for _ in range(self.chance.randint(0, 2 * self.density)):
                 self.stormy("rollback", run)
             self.calm("rollback", run)
         oracle.require_at(self.now, self.case.old, "old")
@@ -94,8 +97,10 @@ class Operator:
     def stormy(self, command, *run):
         self.bench.fabric.advance(self.chance.choice((0, 0, 60, LONGEST_SILENCE_S)))
         # What follows an apply may have only a part of its work to do.
-        share = 1 if command == "apply" else self.chance.choice((1, 2, 4))
-        mayhem = Mayhem(self.bench, self.chance, self.case.requests // share, self.back_at)
+        shares = [2**power for power in range(2 + self.density)]
+        share = 1 if command == "apply" else self.chance.choice(shares)
+        requests = max(self.case.requests // share, min(self.case.requests // 4, FEWEST_REQUESTS))
+        mayhem = Mayhem(self.bench, self.chance, requests, self.back_at, self.density)
         ending = self._type(command, run, mayhem)
         if mayhem.faults:
             self.story.endings[command, _word(ending)] += 1
@@ -125,17 +130,15 @@ class Operator:
             oracle.require_at(now, new, "new", self.unread)
         elif word == "rolled-back" and run[0] == self.runs()[0]:
             oracle.require_at(now, old, "old")
-        elif word == "refused" and "Nothing was changed" in ending.fix:
+        elif word == "stopped" or (word == "refused" and "Nothing was changed" in ending.fix):
             rebooted = {fault[2] for fault in mayhem.faults if fault[1] == "reboots"}
             oracle.require_at(now, before, "as it was before the refusal", rebooted | named)
         if len(journals) < 2:
             oracle.require_whole(now, old, new, named | self.unread)
         if word == "killed":
-            oracle.require_tidy(now, {n for j in journals for n in j.identities})
+            oracle.require_tidy(now, lambda name, _: any(name in j.identities for j in journals))
         else:
-            warned = word == "refused" and "Some locks may be left" in ending.fix
-            told = now.litter if warned else _locked(ending)
-            oracle.require_tidy(now, {*told, *(() if word in FINISHED else before.litter)})
+            oracle.require_tidy(now, partial(_is_told, ending, before))
 
     def runs(self):
         headers = sorted(map(read_header, self.bench.journals()), key=lambda each: each.started)
@@ -161,8 +164,8 @@ class Operator:
 
 def _word(ending):
     if isinstance(ending, BaseException):
-        # A Ctrl-C that is not caught ends the process as a kill does.
-        return "refused" if isinstance(ending, FabricctlError) else "killed"
+        words = {Killed: "killed", KeyboardInterrupt: "stopped"}
+        return words.get(type(ending), "refused")
     return ending.status
 
 
@@ -175,9 +178,17 @@ def _said(ending):
     return "; ".join(lines + [f"{u.component} unchecked: {u.reason}" for u in report.unchecked])
 
 
-def _locked(ending):
-    findings = () if isinstance(ending, BaseException) else ending.report.findings
-    return {n for f in findings if f.kind == "lock-left" for n in (f.component, *f.also)}
+def _is_told(ending, before, device, thing):
+    """A checkpoint is told by its name. `unlock` removes all else, so there the lock is enough."""
+    is_checkpoint = thing.startswith(("fabricctl-before-", "fabricctl-after-"))
+    was_there = thing in before.litter.get(device, ())
+    if isinstance(ending, BaseException):
+        warned = "Some locks may be left" in getattr(ending, "fix", "")
+        return was_there or (warned and not is_checkpoint)
+    about = [f for f in ending.report.findings if device in (f.component, *f.also)]
+    if is_checkpoint:
+        return any(thing in line for f in about for line in f.evidence)
+    return any(f.kind == "lock-left" for f in about) or (was_there and not ending.finished)
 
 
 def _devices(components):

@@ -51,9 +51,15 @@ class EosTransaction(CliTransaction):
 
     def unlock(self, send: Send, *, force: bool = False) -> None:
         # A session outlives the login that was lost while it was being filled.
-        for name, state in self._sessions(send).items():
-            if state == _OPEN and (self._is_ours(name) or (force and name.startswith(_OURS))):
+        def left() -> list[str]:
+            names = (name for name, state in self._sessions(send).items() if state == _OPEN)
+            return [n for n in names if self._is_ours(n) or (force and n.startswith(_OURS))]
+
+        if names := left():
+            for name in names:
                 self._drop(send, name)
+            if names := left():
+                raise Rejected(f"its configuration session {names[0]} could not be aborted")
         super().unlock(send, force=force)
 
     def write(

@@ -90,6 +90,12 @@ class NxosTransaction(CliTransaction):
         if "Copy complete" not in reply:
             raise Rejected(f"the configuration was not saved: {reply.strip()[-200:]!a}")
 
+    def leftovers(self) -> str:
+        return (
+            f"{super().leftovers()} The checkpoints {BEFORE}{self.run}, which is the way back, "
+            f"and {AFTER}{self.run} may be left. `no checkpoint NAME` removes one by hand."
+        )
+
     def _forget(self, send: Send, run: str) -> None:
         """Removes a run's checkpoints, or every run's. The first goes first: it is the way back."""
 
