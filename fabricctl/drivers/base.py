@@ -52,6 +52,17 @@ class Conflict:
     fix: str
 
 
+class CannotSet(Exception):
+    """A wanted value that a planner cannot write, or could not undo. It becomes a `Conflict`."""
+
+    def __init__(self, setting: str, reason: str, fix: str) -> None:
+        super().__init__(reason)
+        self.setting, self.reason, self.fix = setting, reason, fix
+
+    def on(self, port: str) -> Conflict:
+        return Conflict(port, self.setting, self.reason, self.fix)
+
+
 @dataclass(frozen=True, slots=True)
 class Proposal:
     # Sent in this order, and undone in the reverse one.

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target
+from fabricctl.drivers.base import CannotSet
+from fabricctl.drivers.nic.base import Control, Found, Step, Target
 from fabricctl.drivers.nic.table import number_in, require_within
 from fabricctl.model.requests import Files, Reply, Request, Run, write_file
 from fabricctl.model.settings import Impact, Known, Reading, Value
@@ -52,7 +53,7 @@ class Arp(Control):
             if require_within(name, value, values) < floor:
                 key = f"net.ipv4.conf.all.{sysctl}"
                 reason = f"{key} is {floor}, and the kernel takes the larger of the two"
-                raise Refused(name, reason, f"Lower {key}, which covers every interface.")
+                raise CannotSet(name, reason, f"Lower {key}, which covers every interface.")
             found = found.having({name: value}, found.native | {name: (floor, value)})
             yield Step([_write(nic, name, value)], [_write(nic, name, own)], Impact.NONE, found)
 

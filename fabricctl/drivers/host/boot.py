@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from fabricctl.drivers import stamps
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.host import etc, mtu
 from fabricctl.drivers.host.configuration import Configuration, digest
 from fabricctl.drivers.host.hardware import OURS, SYSTEMD, UDEV, UDEV_RULES, Hardware
 from fabricctl.drivers.host.layout import Attachment, Binding
 from fabricctl.drivers.host.planner import FrozenWanted, by_binding
-from fabricctl.drivers.nic.base import Refused
 from fabricctl.drivers.posix import STEP, SYSTEM_PATH, step_line
 from fabricctl.model.requests import Reply, Run
 from fabricctl.model.settings import DEVICE, Change, Edit, Unknown, Unsupported, Value, Wanted
@@ -70,7 +70,7 @@ def edits(now: Configuration, wanted: FrozenWanted) -> tuple[Edit, ...]:
         return ()
     try:
         files = _files(now, now.boot.get(SCRIPT, ""), {port: dict(part) for port, part in wanted})
-    except Refused:
+    except CannotSet:
         # The plan already has it as a conflict.
         return ()
     if files == now.boot:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from fabricctl.drivers import stamps
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.host.hardware import LIMITS
-from fabricctl.drivers.nic.base import Refused
 from fabricctl.model.findings import Finding, Severity
 from fabricctl.model.machine import LEAST_MEMLOCK_KIB
 from fabricctl.model.requests import Reply
@@ -61,10 +61,10 @@ def content(value: Value) -> str:
 
 def changed(old: Memlock, value: Value) -> Memlock:
     if value != UNLIMITED and not isinstance(value, int):
-        raise Refused("memlock", f"{value!r} is not a limit", "Write `unlimited`, or a size.")
+        raise CannotSet("memlock", f"{value!r} is not a limit", "Write `unlimited`, or a size.")
     if old.overridden_by:
         reason = f"{old.overridden_by} sets it, and is read after our file"
-        raise Refused("memlock", reason, "Change it there, or remove it from there.")
+        raise CannotSet("memlock", reason, "Change it there, or remove it from there.")
     return Memlock(Known(value), content(value))
 
 

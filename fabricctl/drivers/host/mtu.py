@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.host.hardware import NET, Hardware
 from fabricctl.drivers.host.layout import Attachment
-from fabricctl.drivers.nic.base import Refused, as_root
+from fabricctl.drivers.nic.base import as_root
 from fabricctl.model.requests import Run
 from fabricctl.model.settings import Known, Reading, Unknown
 from fabricctl.model.words import listing
@@ -41,7 +42,7 @@ def resize(host: Hardware, nic: Attachment, mtus: Mtus, size: int) -> Resizing:
         uppers = [name for name in host.above(nic.top) if mtus.get(name, 0) > size]
         if uppers:
             reason = f"lowering it on {nic.top} would lower it on {listing(uppers)} too"
-            raise Refused("mtu", reason, "Lower theirs first, or declare them as NICs.")
+            raise CannotSet("mtu", reason, "Lower theirs first, or declare them as NICs.")
     commands: list[Run] = []
     undo: list[Run] = []
     after = dict(mtus)

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from fabricctl.drivers.base import Conflict
+from fabricctl.drivers.base import CannotSet, Conflict
 from fabricctl.drivers.host import etc, memlock, mtu
 from fabricctl.drivers.host.configuration import Configuration, group_for, stored
 from fabricctl.drivers.host.hardware import LIMITS
 from fabricctl.drivers.host.layout import Attachment, Binding, Group, Layout
-from fabricctl.drivers.nic.base import Refused, Step
+from fabricctl.drivers.nic.base import Step
 from fabricctl.drivers.nic.table import require_within
 from fabricctl.model.requests import Run
 from fabricctl.model.settings import DEVICE, Change, Edit, Impact, Value, Wanted, show, worst
@@ -71,8 +71,8 @@ class _Planner:
             for group in nic.groups if name in wanted else ():
                 try:
                     steps = [(b, s) for b in group for s in self._steps(b, parts.pop(b, {}))]
-                except Refused as refusal:
-                    self._refuse(name, refusal)
+                except CannotSet as refusal:
+                    self.conflicts.append(refusal.on(name))
                     continue
                 # A bond's setting has its value only once every member has it.
                 for together in [steps] if len(group) > 1 and steps else ([s] for s in steps):
@@ -86,8 +86,8 @@ class _Planner:
             try:
                 size = require_within("mtu", sizes[name], MTUS)
                 resizing = mtu.resize(self.now.layout.hardware, nic, self.now.mtus, size)
-            except Refused as refusal:
-                self._refuse(name, refusal)
+            except CannotSet as refusal:
+                self.conflicts.append(refusal.on(name))
                 continue
             if resizing.commands:
                 after = replace(self.now, mtus=resizing.after)
@@ -102,8 +102,8 @@ class _Planner:
             return
         try:
             new = memlock.changed(old, value)
-        except Refused as refusal:
-            self._refuse(DEVICE, refusal)
+        except CannotSet as refusal:
+            self.conflicts.append(refusal.on(DEVICE))
             return
         files = {} if old.ours is None else {memlock.FILE: old.ours}
         commands, undo = etc.rewrite(files, {memlock.FILE: new.ours or ""}, self.now.existing)
@@ -149,9 +149,6 @@ class _Planner:
     ) -> None:
         self.edits.append(Edit(changes, tuple(commands), tuple(undo), impact))
         self.now = after
-
-    def _refuse(self, port: str, refusal: Refused) -> None:
-        self.conflicts.append(Conflict(port, refusal.setting, refusal.reason, refusal.fix))
 
 
 def _mtu_changes(nics: Mapping[str, Attachment], old: mtu.Mtus, new: mtu.Mtus) -> Iterator[Change]:

@@ -4,11 +4,11 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 
-from fabricctl.drivers.base import Rejected
+from fabricctl.drivers.base import CannotSet, Rejected
 from fabricctl.drivers.host import memlock, mtu
 from fabricctl.drivers.host.arp import ARP
 from fabricctl.drivers.nic import named
-from fabricctl.drivers.nic.base import Found, NicDriver, Refused, Target
+from fabricctl.drivers.nic.base import Found, NicDriver, Target
 from fabricctl.drivers.posix import STEP, SYSTEM_PATH
 from fabricctl.model.inventory import Host, Nic
 from fabricctl.model.requests import Run, write_file
@@ -62,7 +62,7 @@ def script(host: Host, wanted: Wanted) -> str:
     for name, nic in host.nics.items():
         try:
             lines += _nic(nic, wanted[name]) if wanted.get(name) else ()
-        except Refused as refusal:
+        except CannotSet as refusal:
             raise Rejected(f"{name}: {refusal.setting}: {refusal.reason}. {refusal.fix}") from None
     if "memlock" in wanted.get(DEVICE, ()):
         limits = write_file(memlock.FILE, memlock.content(wanted[DEVICE]["memlock"]))

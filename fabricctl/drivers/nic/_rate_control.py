@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Refused
 from fabricctl.model.settings import Value, show
 
 _ACT_ON_MARKS = ("dcqcn", "dctcp")
@@ -19,7 +19,7 @@ def chosen_algorithm(wanted: Mapping[str, Value], offered: Sequence[str]) -> str
     if "cc.algorithm" in wanted:
         algorithm = show(wanted["cc.algorithm"])
         if algorithm not in (*offered, "none"):
-            raise Refused("cc.algorithm", f"the adapter has no {algorithm}", "Use dcqcn.")
+            raise CannotSet("cc.algorithm", f"the adapter has no {algorithm}", "Use dcqcn.")
         return algorithm
     flags = dcb.numbered(wanted, "ecn").values()
     return ("dcqcn" if any(flags) else "none") if flags else None

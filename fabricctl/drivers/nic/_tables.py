@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Found, Refused, Target, as_root, failure
+from fabricctl.drivers.nic.base import Found, Target, as_root, failure
 from fabricctl.model.requests import Reply, Run
 from fabricctl.model.settings import Unknown, Unsupported
 
@@ -51,4 +52,4 @@ def replace_entries(nic: Target, selector: str, entries: Sequence[tuple[int, int
 def require_host_mode(found: Found, setting: str, fix: str) -> None:
     """Stopping the firmware's agent loses what it had negotiated, so there is no undo."""
     if dcb.FIRMWARE_OWNER in found.owners.values():
-        raise Refused(setting, "the adapter's firmware takes its QoS from the switch (DCBX)", fix)
+        raise CannotSet(setting, "the adapter's firmware takes its QoS from the switch (DCBX)", fix)

@@ -55,14 +55,6 @@ class Step(NamedTuple):
     after: Found
 
 
-class Refused(Exception):
-    """A wanted value that a control cannot write, or could not undo."""
-
-    def __init__(self, setting: str, reason: str, fix: str) -> None:
-        super().__init__(reason)
-        self.setting, self.reason, self.fix = setting, reason, fix
-
-
 class Control(ABC):
     """Settings that are read together, and may move each other. Results are cached: be pure."""
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fabricctl.drivers.nic.base import Found, Refused, Target, as_root
+from fabricctl.drivers.base import CannotSet
+from fabricctl.drivers.nic.base import Found, Target, as_root
 from fabricctl.model.requests import Reply, Run
 from fabricctl.model.settings import Value
 
@@ -79,7 +80,7 @@ def require_host_mode(nic: Target, found: Found, setting: str) -> None:
     """`dcb` can take a port from its firmware, and cannot give it back: so there is no undo."""
     if FIRMWARE_OWNER in found.owners.values():
         fix = f"Take the port first: sudo dcb dcbx set dev {nic.netdev} host ieee"
-        raise Refused(setting, "the adapter's firmware takes its QoS from the switch (DCBX)", fix)
+        raise CannotSet(setting, "the adapter's firmware takes its QoS from the switch (DCBX)", fix)
 
 
 def edit_app(nic: Target, verb: str, entries: Iterable[tuple[int, int]]) -> list[Run]:

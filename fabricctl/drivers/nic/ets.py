@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, failure
 from fabricctl.model.requests import Reply, Request, Run
 from fabricctl.model.settings import Impact, Known, Value
 from fabricctl.model.state import Purpose
@@ -61,7 +62,7 @@ def arranged(old: dcb.Classes, wanted: Mapping[int, Value]) -> dcb.Classes:
             free = [tc for tc in range(old.most) if tc not in of_priority]
             if not free:
                 reason = f"all {old.most} traffic classes of the adapter are in use"
-                raise Refused(f"queue.{priority}", reason, "Free one with `dcb ets set`.")
+                raise CannotSet(f"queue.{priority}", reason, "Free one with `dcb ets set`.")
             of_priority[priority] = free[0]
         tc = of_priority[priority]
         algorithms[tc], shares[tc] = ("ets", value) if isinstance(value, int) else (str(value), 0)
@@ -74,7 +75,7 @@ def arranged(old: dcb.Classes, wanted: Mapping[int, Value]) -> dcb.Classes:
         algorithms[of_priority[0]] = "ets"
     if shared and (left < 0 or (left and not others)):
         reason = f"the shares add up to {100 - left}%"
-        raise Refused(f"queue.{min(wanted)}", reason, "Make them add up to 100%.")
+        raise CannotSet(f"queue.{min(wanted)}", reason, "Make them add up to 100%.")
     for tc in sorted(others, key=lambda tc: tc != of_priority[0]):
         shares[tc] = min(shares[tc], left)
         left -= shares[tc]

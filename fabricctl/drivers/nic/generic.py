@@ -3,8 +3,9 @@ the worst is assumed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, NicDriver, Refused, Step, Target, failure
+from fabricctl.drivers.nic.base import Control, Found, NicDriver, Step, Target, failure
 from fabricctl.drivers.nic.ets import Ets
 from fabricctl.drivers.nic.rdma_cm import RDMA_CM
 from fabricctl.drivers.nic.table import require_within
@@ -105,7 +106,7 @@ def dscp_entries(wanted: Mapping[str, Value]) -> dict[int, int]:
     entries = {}
     for dscp, priority in dcb.numbered(wanted, "dscp").items():
         if dscp not in range(64):
-            raise Refused(f"dscp.{dscp}", "there is no such DSCP", "Choose one from 0 to 63.")
+            raise CannotSet(f"dscp.{dscp}", "there is no such DSCP", "Choose one from 0 to 63.")
         entries[dscp] = require_within(f"dscp.{dscp}", priority, range(8))
     return entries
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, as_root, failure
+from fabricctl.drivers.base import CannotSet
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, as_root, failure
 from fabricctl.model.requests import Files, Reply, Request, Run, write_file
 from fabricctl.model.settings import Impact, Known, Reading, Unknown, Unsupported, Value, show
 from fabricctl.model.state import Purpose
@@ -89,5 +90,5 @@ def number_in(reply: Reply, path: str) -> Reading:
 def require_within(setting: str, value: Value, values: range) -> int:
     if not isinstance(value, int) or value not in values:
         fix = f"Choose a value from {values[0]} to {values[-1]}."
-        raise Refused(setting, f"the adapter cannot take {show(value)}", fix)
+        raise CannotSet(setting, f"the adapter cannot take {show(value)}", fix)
     return value

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from fabricctl.drivers.base import Conflict, Driver, Rejected
+from fabricctl.drivers.base import CannotSet, Conflict, Driver, Rejected
 from fabricctl.model.settings import DEVICE, Change, Known, Reading, Unknown, Value, Wanted
 from fabricctl.model.state import DeviceState
 
@@ -13,17 +13,6 @@ Values: TypeAlias = Mapping[str, Value]
 
 PRIORITIES = range(8)
 DSCPS = range(64)
-
-
-class CannotSet(Exception):
-    """Raised by a planner for one port's setting; it becomes a `Conflict`."""
-
-    def __init__(self, setting: str, reason: str, fix: str) -> None:
-        super().__init__(reason)
-        self.setting, self.reason, self.fix = setting, reason, fix
-
-    def on(self, port: str) -> Conflict:
-        return Conflict(port, self.setting, self.reason, self.fix)
 
 
 def integer(value: object) -> int | None:

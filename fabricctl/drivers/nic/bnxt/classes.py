@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import _tables, dcb
 from fabricctl.drivers.nic._tables import Entries, Tables
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, as_root, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, as_root, failure
 from fabricctl.drivers.nic.bnxt.registers import CNP_DSCP, CNP_PRIORITY, ROCE_DSCP, Registers
 from fabricctl.drivers.nic.ets import ONE_CLASS, queues
 from fabricctl.drivers.nic.generic import dscp_entries
@@ -84,7 +85,7 @@ class TrafficClasses(Control):
         for name, value in wanted.items():
             if after.value(name) != value:
                 reason = "it does not fit the adapter's one class for RoCE and one for CNPs"
-                raise Refused(name, reason, _WHOLE_PROFILE)
+                raise CannotSet(name, reason, _WHOLE_PROFILE)
         commands, undo = self._between(nic, old, new), self._between(nic, new, old)
         yield Step(commands, undo, Impact.DROPS_PACKETS, after)
 
@@ -186,7 +187,7 @@ def _marking(port: Port, setting: str, value: Value) -> Port:
     dscp, members = require_within(setting, value, range(64)), port.members(tc)
     if not members:
         reason = f"no priority is in the adapter's traffic class {tc}, to which it belongs"
-        raise Refused(setting, reason, _WHOLE_PROFILE)
+        raise CannotSet(setting, reason, _WHOLE_PROFILE)
     entries = port.tables.entries
     if dscp not in port.dscps(tc):
         entries = _tables.remapped(entries, {dscp: min(members & port.roce or members)})
@@ -209,10 +210,10 @@ def _classes(old: Port, wanted: Mapping[str, Value], carrying: set[int]) -> dcb.
     cnp = strict or old.members(CNP_CLASS) - roce
     if clash := roce & cnp:
         reason = f"priority {min(clash)} still carries RoCE, and cannot be in the CNP class too"
-        raise Refused(f"queue.{min(clash)}", reason, "Move RoCE first, and CNPs in a second run.")
+        raise CannotSet(f"queue.{min(clash)}", reason, "Move RoCE first, and CNPs in a second run.")
     if cnp and was.most <= CNP_CLASS:
         reason = f"the adapter has {was.most} traffic classes, and CNPs need a third"
-        raise Refused(f"queue.{min(cnp)}", reason, "Update the adapter's firmware.")
+        raise CannotSet(f"queue.{min(cnp)}", reason, "Update the adapter's firmware.")
     of_priority = [tc if tc > CNP_CLASS else OTHER_CLASS for tc in was.of_priority]
     for tc, members in ((ROCE_CLASS, roce - {0}), (CNP_CLASS, cnp)):
         for priority in members:
@@ -233,7 +234,7 @@ def _roce_share(shared: Mapping[int, Value], wanted: Mapping[str, Value]) -> int
     setting = f"queue.{min(shared)}"
     if len(set(shared.values())) > 1:
         reason = f"the adapter has one class for RoCE, and so one share: {show(tuple(shared))}"
-        raise Refused(setting, reason, "Give these priorities the same share.")
+        raise CannotSet(setting, reason, "Give these priorities the same share.")
     return require_within(setting, shared[min(shared)], range(1, 100))
 
 
@@ -241,7 +242,7 @@ def _refuse_other_shares(algorithms: Sequence[str], shares: Sequence[int]) -> No
     for tc in range(CNP_CLASS + 1, 8):
         if algorithms[tc] == "ets" and shares[tc]:
             reason = f"traffic class {tc} has a share of {shares[tc]}%, which would make over 100%"
-            raise Refused("queue.0", reason, "Take its share away with `dcb ets set`.")
+            raise CannotSet("queue.0", reason, "Take its share away with `dcb ets set`.")
 
 
 def _cnp_last(port: Port, entries: Entries) -> list[tuple[int, int]]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import _tables, dcb
 from fabricctl.drivers.nic._tables import Tables
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, failure
 from fabricctl.drivers.nic.ets import arranged, queues
 from fabricctl.drivers.nic.generic import dscp_entries
 from fabricctl.model.requests import Reply, Request, Run
@@ -100,19 +101,19 @@ def _with(old: Port, wanted: Mapping[str, Value]) -> Port:
     paused = dcb.priorities_in(wanted.get(PFC, was.paused))
     if paused != was.paused and len({classes.of_priority[p] for p in paused}) > 1:
         reason = f"the E810 pauses one traffic class, and priorities {show(paused)} are in several"
-        raise Refused(PFC, reason, "Pause one priority.")
+        raise CannotSet(PFC, reason, "Pause one priority.")
     pause = old.pause
     if pause is not None and wanted.get("pause", any(pause)) != any(pause):
         pause = dcb.Pause(bool(wanted["pause"]), bool(wanted["pause"]))
     if paused and wanted.get("pause"):
-        raise Refused("pause", "the E810 has no global pause while PFC is on", "Turn PFC off.")
+        raise CannotSet("pause", "the E810 has no global pause while PFC is on", "Turn PFC off.")
     return Port(Tables(entries, classes, paused), _NO_PAUSE if paused and pause else pause)
 
 
 def _entries(was: Tables, wanted: Mapping[str, Value]) -> _tables.Entries:
     trust = wanted.get("trust")
     if trust not in (None, "dscp", "pcp"):
-        raise Refused("trust", "the E810 trusts either dscp or pcp", "Use dscp.")
+        raise CannotSet("trust", "the E810 trusts either dscp or pcp", "Use dscp.")
     if trust == "pcp":
         return frozenset()
     unmapped = {dscp for dscp, value in dcb.numbered(wanted, "dscp").items() if value == UNMAPPED}
@@ -120,7 +121,7 @@ def _entries(was: Tables, wanted: Mapping[str, Value]) -> _tables.Entries:
     for dscp, priority in mapped.items():
         if priority >= was.classes.most:
             reason = f"the port has {was.classes.most} traffic classes, one for each priority"
-            raise Refused(f"dscp.{dscp}", reason, f"Choose a priority below {was.classes.most}.")
+            raise CannotSet(f"dscp.{dscp}", reason, f"Choose a priority below {was.classes.most}.")
     kept = frozenset(entry for entry in was.entries if entry[0] not in unmapped)
     entries = _tables.remapped(kept, mapped)
     # Only an entry turns DSCP mode on, and this one says what is so anyway.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, as_root, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, as_root, failure
 from fabricctl.drivers.nic.table import require_within
 from fabricctl.model.requests import Reply, Request, Run
 from fabricctl.model.settings import Impact, Known, Reading, Unsupported, Value
@@ -112,12 +113,12 @@ def _stored(old: Mapping[str, int], wanted: Mapping[str, Value]) -> dict[str, in
         new[MASK] = new[MASK] | 1 << priority if on else new[MASK] & ~(1 << priority)
     if wanted.get(f"firmware.{MASK}", new.get(MASK)) != new.get(MASK):
         reason = "the inbox driver turns ECN on and off by this mask, and the profile sets both"
-        raise Refused(f"firmware.{MASK}", reason, "Leave the mask out of the profile.")
+        raise CannotSet(f"firmware.{MASK}", reason, "Leave the mask out of the profile.")
     algorithm = wanted.get("cc.algorithm", _algorithm(new))
     if algorithm == "dcqcn":
         new |= {name: value for name, value in ((LEGACY, 1), (PROGRAMMABLE, 0)) if name in new}
     elif algorithm != _algorithm(new):
-        raise Refused("cc.algorithm", f"only dcqcn can be chosen, not {algorithm}", "Use dcqcn.")
+        raise CannotSet("cc.algorithm", f"only dcqcn can be chosen, not {algorithm}", "Use dcqcn.")
     return new
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, as_root, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, as_root, failure
 from fabricctl.drivers.nic.table import require_within
 from fabricctl.model.requests import Reply, Request, Run
 from fabricctl.model.settings import Impact, Known, Reading, Value
@@ -68,7 +69,7 @@ class FlowControl(Control):
             dcb.require_host_mode(nic, found, PFC)
         if moves_pfc and old.pause is None:
             reason = "it turns global pause off, which could not be read and so not be put back"
-            raise Refused(PFC, reason, "Install ethtool.")
+            raise CannotSet(PFC, reason, "Install ethtool.")
         # Whether resizing a buffer drops what is in it is not documented.
         impact = Impact.DROPS_PACKETS if new.buffers != old.buffers else Impact.NONE
         if moves_pfc:
@@ -104,7 +105,7 @@ def _changed(old: Flow, wanted: Mapping[str, Value]) -> Flow:
     if wanted.get(PAUSE):
         if wanted.get(PFC):
             reason = "the adapter cannot have global pause and PFC at once"
-            raise Refused(PAUSE, reason, "Turn one of them off.")
+            raise CannotSet(PAUSE, reason, "Turn one of them off.")
         priorities, pause = (), pause if pause and any(pause) else dcb.Pause(True, True)
     elif pause is not None and (PAUSE in wanted or priorities):
         pause = OFF
@@ -124,7 +125,7 @@ def _with_room(old: dcb.Buffers, priority: int, size: int) -> dcb.Buffers:
     room = (old.total - sum(sizes[1:])) // CELL_BYTES * CELL_BYTES
     if room < min(sizes[0], LEAST_LOSSY_BYTES):
         reason = f"{size:,} bytes do not fit in the port's {old.total:,} beside its other buffers"
-        raise Refused(f"buffer.{priority}.bytes", reason, "Check the link's speed and length.")
+        raise CannotSet(f"buffer.{priority}.bytes", reason, "Check the link's speed and length.")
     sizes[0] = min(sizes[0], room)
     return dcb.Buffers(tuple(of_priority), tuple(sizes), old.total)
 

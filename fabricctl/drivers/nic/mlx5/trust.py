@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, failure
 from fabricctl.drivers.nic.generic import dscp_entries
 from fabricctl.model.requests import Reply, Request, Run
 from fabricctl.model.settings import Impact, Known, Reading, Unknown, Value
@@ -47,7 +48,7 @@ def _table(old: Mapping[int, int], wanted: Mapping[str, Value]) -> dict[int, int
         return {**(old or DEFAULT_MAP), **entries}
     if trust != "pcp" or entries.items() - DEFAULT_MAP.items():
         reason = "the adapter trusts either DSCP, or PCP with no DSCP map"
-        raise Refused("trust", reason, "Set trust to dscp.")
+        raise CannotSet("trust", reason, "Set trust to dscp.")
     return {}
 
 

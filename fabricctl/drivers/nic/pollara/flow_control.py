@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target, failure
+from fabricctl.drivers.nic.base import Control, Found, Step, Target, failure
 from fabricctl.drivers.nic.pollara import nicctl
 from fabricctl.model.requests import Reply, Request, Run
 from fabricctl.model.settings import Impact, Value
@@ -66,7 +67,7 @@ def _with(old: Flow, wanted: Mapping[str, Value]) -> Flow:
     now = _settings(old)
     paused, new = dcb.priorities_in(wanted.get(PFC, now[PFC])), old
     if paused and wanted.get("pause"):
-        raise Refused("pause", "Pollara has no global pause while PFC is on", "Turn PFC off.")
+        raise CannotSet("pause", "Pollara has no global pause while PFC is on", "Turn PFC off.")
     if wanted.get("pause", now["pause"]) != now["pause"]:
         new = new._replace(by_priority=False, ways=_BOTH_WAYS if wanted["pause"] else _OFF)
     if paused != now[PFC]:

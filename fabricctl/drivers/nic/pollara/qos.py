@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.nic import dcb
-from fabricctl.drivers.nic.base import Control, Found, Refused, Step, Target
+from fabricctl.drivers.nic.base import Control, Found, Step, Target
 from fabricctl.drivers.nic.generic import dscp_entries
 from fabricctl.drivers.nic.pollara import nicctl
 from fabricctl.drivers.nic.pollara.nicctl import Queue
@@ -38,7 +39,7 @@ class Classification(Control):
 
     def steps(self, nic: Target, found: Found, wanted: Mapping[str, Value]) -> Iterable[Step]:
         if wanted["trust"] not in ("dscp", "pcp"):
-            raise Refused("trust", "Pollara trusts either dscp or pcp", "Use dscp.")
+            raise CannotSet("trust", "Pollara trusts either dscp or pcp", "Use dscp.")
         commands, undo = [_classify(wanted["trust"])], [_classify(found.value("trust"))]
         yield Step(commands, undo, Impact.DROPS_PACKETS, found.having(wanted))
 
@@ -110,7 +111,7 @@ def _with(old: Map, wanted: Mapping[str, Value]) -> Map:
         setting, limit = f"queue.{priority}", queues.pop(priority, Queue(0)).limit
         if value and priority not in priorities:
             reason = f"Pollara schedules priority {priority} only once a DSCP maps to it"
-            raise Refused(setting, reason, "Apply the whole profile, which maps one.")
+            raise CannotSet(setting, reason, "Apply the whole profile, which maps one.")
         if value == "strict":
             queues[priority] = Queue(None, limit or STRICT_GBPS)
         elif require_within(setting, value, range(101)):
@@ -128,7 +129,7 @@ def _whole(
     others = others or sorted(set(mapped) - asked.keys() - queues.keys())[:1]
     if left < 0 or (left and not others):
         reason = f"the shares add up to {100 - left}%"
-        raise Refused(f"queue.{min(asked, default=0)}", reason, "Make them add up to 100%.")
+        raise CannotSet(f"queue.{min(asked, default=0)}", reason, "Make them add up to 100%.")
     for priority in others:
         shares[priority] = min(shares.get(priority, 0), left)
         left -= shares[priority]

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from fabricctl.drivers.base import Conflict, Proposal
+from fabricctl.drivers.base import CannotSet, Conflict, Proposal
 from fabricctl.drivers.switch._readings import (
-    CannotSet,
     Readings,
     Values,
     check_range,

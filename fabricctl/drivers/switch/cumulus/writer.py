@@ -6,14 +6,8 @@ the right content, or to a copy of its present one with our values laid over it.
 
 import zlib
 
-from fabricctl.drivers.switch._readings import (
-    CannotSet,
-    Readings,
-    Values,
-    integer,
-    number,
-    numbers,
-)
+from fabricctl.drivers.base import CannotSet
+from fabricctl.drivers.switch._readings import Readings, Values, integer, number, numbers
 from fabricctl.drivers.switch.cumulus import settings
 from fabricctl.drivers.switch.cumulus.settings import (
     ADAPTIVE,

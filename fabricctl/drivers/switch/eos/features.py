@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.switch._readings import (
     PRIORITIES,
-    CannotSet,
     Values,
     check_range,
     integer,

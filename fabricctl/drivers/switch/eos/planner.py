@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fabricctl.drivers.base import Conflict, Proposal
-from fabricctl.drivers.switch._readings import CannotSet, Readings, Values, moved, number, restated
+from fabricctl.drivers.base import CannotSet, Conflict, Proposal
+from fabricctl.drivers.switch._readings import Readings, Values, moved, number, restated
 from fabricctl.drivers.switch.eos import settings, syntax
 from fabricctl.drivers.switch.eos.config import Config
 from fabricctl.drivers.switch.eos.features import FEATURES, Needs, former_shares, require_range

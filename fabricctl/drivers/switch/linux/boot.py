@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from fabricctl.drivers import stamps
-from fabricctl.drivers.switch._readings import CannotSet
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.switch.linux import hashing
 from fabricctl.drivers.switch.linux.native import Native, native_of
 from fabricctl.model.findings import Finding, Severity

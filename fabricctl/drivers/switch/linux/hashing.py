@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from fabricctl.drivers.switch._readings import CannotSet
+from fabricctl.drivers.base import CannotSet
 from fabricctl.model.settings import Known, Reading, Unknown, Unsupported
 
 SETTING = "ecmp.hash"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from fabricctl.drivers.base import Conflict, Proposal
-from fabricctl.drivers.switch._readings import CannotSet, Readings, moved, number, restated
+from fabricctl.drivers.base import CannotSet, Conflict, Proposal
+from fabricctl.drivers.switch._readings import Readings, moved, number, restated
 from fabricctl.drivers.switch.linux import hashing
 from fabricctl.drivers.switch.linux.native import VIRTUAL, Native, native_of, set_mtu
 from fabricctl.model.requests import Run

@@ -2,8 +2,8 @@
 
 import re
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.switch._indented import Block, at, edited, find
-from fabricctl.drivers.switch._readings import CannotSet
 from fabricctl.drivers.switch.nxos.config import DLB, HASH
 from fabricctl.model.settings import Known, Value, show
 

@@ -6,16 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from fabricctl.drivers.base import Conflict, Proposal
+from fabricctl.drivers.base import CannotSet, Conflict, Proposal
 from fabricctl.drivers.switch._indented import Block, at, find
-from fabricctl.drivers.switch._readings import (
-    CannotSet,
-    Readings,
-    moved,
-    number,
-    numbers,
-    restated,
-)
+from fabricctl.drivers.switch._readings import Readings, moved, number, numbers, restated
 from fabricctl.drivers.switch.nxos import policies, settings
 from fabricctl.drivers.switch.nxos.balancing import balancing, hash_fields
 from fabricctl.drivers.switch.nxos.config import (

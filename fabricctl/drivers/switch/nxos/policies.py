@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from fabricctl.drivers.base import CannotSet
 from fabricctl.drivers.switch._indented import Block, at, find, lines
-from fabricctl.drivers.switch._readings import PRIORITIES, CannotSet, Values, number
+from fabricctl.drivers.switch._readings import PRIORITIES, Values, number
 from fabricctl.drivers.switch.nxos import settings
 from fabricctl.drivers.switch.nxos.config import (
     OURS,

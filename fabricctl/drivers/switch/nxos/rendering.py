@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from textwrap import dedent
 from typing import Any
 
-from fabricctl.drivers.base import Driver, Rejected, Unreadable
+from fabricctl.drivers.base import CannotSet, Driver, Rejected, Unreadable
 from fabricctl.drivers.switch._indented import Block, as_file, parse
-from fabricctl.drivers.switch._readings import CannotSet, refuse_conflicts, writable
+from fabricctl.drivers.switch._readings import refuse_conflicts, writable
 from fabricctl.drivers.switch._saved import require_indentation, require_last_page
 from fabricctl.drivers.switch.nxos import balancing, planner
 from fabricctl.drivers.switch.nxos.config import BUILT_IN, DLB, Native, commands, relevant

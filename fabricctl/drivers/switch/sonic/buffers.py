@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 
-from fabricctl.drivers.switch._readings import CannotSet, integer
+from fabricctl.drivers.base import CannotSet
+from fabricctl.drivers.switch._readings import integer
 from fabricctl.drivers.switch.sonic import settings
 from fabricctl.drivers.switch.sonic.database import ConfigDb, Entry
 from fabricctl.drivers.switch.sonic.settings import Native

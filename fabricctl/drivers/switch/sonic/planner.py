@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from fabricctl.drivers.base import Conflict, Proposal
+from fabricctl.drivers.base import CannotSet, Conflict, Proposal
 from fabricctl.drivers.switch._readings import (
-    CannotSet,
     Readings,
     Values,
     check_range,

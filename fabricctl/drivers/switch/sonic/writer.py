@@ -6,15 +6,8 @@ has the right content, or to a copy of its present one with our values laid over
 
 import zlib
 
-from fabricctl.drivers.switch._readings import (
-    DSCPS,
-    CannotSet,
-    Readings,
-    Values,
-    integer,
-    number,
-    numbers,
-)
+from fabricctl.drivers.base import CannotSet
+from fabricctl.drivers.switch._readings import DSCPS, Readings, Values, integer, number, numbers
 from fabricctl.drivers.switch.sonic import buffers, settings
 from fabricctl.drivers.switch.sonic.database import ConfigDb, Entry
 from fabricctl.drivers.switch.sonic.settings import ECN_FIELDS, HASH_FIELDS, Native
