@@ -15,6 +15,7 @@ from fabricctl.model.settings import Unknown
 from fabricctl.model.state import DeviceState, Purpose
 from fabricctl.snapshot import read_device
 from fabricctl.transport.base import AgentError, Session, Transport, Unreachable
+from fabricctl.transport.open_files import logins_for
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -107,10 +108,14 @@ class Fleet:
             raise
         # A switch allows few logins at once, and one to a simulated device costs nothing.
         worth_keeping = name in self.inventory.hosts and not self.transport.simulated
-        if worth_keeping and not login.has_written and len(self._idle) < self.forks:
+        if worth_keeping and not login.has_written and len(self._idle) < self._most_idle:
             self._idle[name] = session
         else:
             session.close()
+
+    @property
+    def _most_idle(self) -> int:
+        return max(self.forks, logins_for(self.forks) - self.forks)
 
     def _kept(self, name: str) -> Session | None:
         if (session := self._idle.pop(name, None)) is None:

@@ -15,10 +15,8 @@ from fabricctl.snapshot.subnets import read_subnets
 from fabricctl.snapshot.visit import INTERVAL_S, Visit
 from fabricctl.transport.base import Session, Transport
 from fabricctl.transport.fanout import fan_out
-from fabricctl.transport.open_files import room_for
+from fabricctl.transport.open_files import logins_for
 
-# Logins for each fork, where all but one are only waiting to read their counters again.
-LOGINS_PER_FORK = 4
 READING = "Reading devices"
 
 # The state of each device that gave one, and the reason for each that did not.
@@ -110,7 +108,7 @@ def read_devices(
     overlap: bool = False,
 ) -> Readings:
     """The part of `collect` in which no device depends on another."""
-    logins = max(forks, room_for(LOGINS_PER_FORK * forks)) if overlap else forks
+    logins = logins_for(forks) if overlap else forks
     each = partial(fan_out, forks=logins, activity=READING)
     fork = threading.Semaphore(forks)
 

@@ -6,10 +6,17 @@ from contextlib import suppress
 # One through `ssh` holds two sockets for its connection, and two for its command.
 PER_LOGIN = 4
 SPARE = 256
+# Logins for each fork, where all but one are only waiting for their next use.
+LOGINS_PER_FORK = 4
 
 
 def files_for(logins: int) -> int:
     return logins * PER_LOGIN + SPARE
+
+
+def logins_for(forks: int) -> int:
+    """How many may be open, with those that are idle. Never fewer than the forks need."""
+    return max(forks, room_for(LOGINS_PER_FORK * forks))
 
 
 def room_for(logins: int) -> int:

@@ -1,11 +1,13 @@
-"""A device that waits for its counters gives up its fork, as far as open files allow."""
+"""A device that waits keeps its login and gives up its fork, as far as open files allow."""
 
 import resource
 import threading
 from itertools import accumulate
+from unittest.mock import Mock
 
 import pytest
 
+from fabricctl.change.fleet import Fleet
 from fabricctl.inventory import from_hosts
 from fabricctl.model.state import Purpose
 from fabricctl.snapshot import collect, reading
@@ -50,3 +52,19 @@ def test_waiting_devices_make_way_for_others(monkeypatch, room, together):
     logins, working = (max(accumulate(column)) for column in zip(*events, strict=True))
     assert (len(snapshot.unreachable), logins) == (16, together)
     assert working <= 2
+
+
+@pytest.mark.parametrize(("room", "kept"), [(100, 6), (5, 3), (0, 2)])
+def test_a_change_keeps_logins_until_they_have_written(monkeypatch, room, kept):
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: (files_for(room), files_for(room)))
+    inventory, transport = from_hosts("node[1-16]"), Mock(simulated=False)
+    fleet = Fleet(inventory, transport, "run", forks=2)
+
+    def new_logins(*, writing):
+        transport.connect.reset_mock()
+        for name in inventory.hosts:
+            with fleet.login(name) as login:
+                login.has_written = writing
+        return transport.connect.call_count
+
+    assert [new_logins(writing=each) for each in (False, True, False)] == [16, 16 - kept, 16]

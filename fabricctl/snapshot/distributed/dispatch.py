@@ -26,9 +26,10 @@ from fabricctl.snapshot.distributed.errand import (
     excerpt,
     may_travel,
 )
-from fabricctl.snapshot.reading import LOGINS_PER_FORK, READING, Readings
+from fabricctl.snapshot.reading import READING, Readings
 from fabricctl.snapshot.recording import Recording
 from fabricctl.transport.logins import MAX_REJECTIONS
+from fabricctl.transport.open_files import LOGINS_PER_FORK
 from fabricctl.transport.ssh import SWITCH_LOGINS
 
 # A device that kills whoever reads it must not take the whole cluster.
