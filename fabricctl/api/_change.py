@@ -194,7 +194,8 @@ def unlock_run(site: Site, run: str | None) -> Outcome:
 
 def options_of_run(options: Options, run: str) -> tuple[Options, Header]:
     """The run's own inventory and ways, except where `options` departs from the defaults."""
-    header = find_run(state_directory(options.state_dir), run, options.inventory)
+    given = Path(options.inventory) if options.inventory else None
+    header = find_run(state_directory(options.state_dir), run, given)
     require_same_world(f"Run {header.run}", header.simulated, options.simulate)
     defaults = {each.name: each.default for each in fields(Options)}
     inherited = {

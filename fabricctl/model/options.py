@@ -19,7 +19,7 @@ LONGEST_TIMEOUT_S = 86400
 class Options:
     """Each field means what the command-line option of the same name does."""
 
-    inventory: Path | None = None
+    inventory: str | Path | None = None
     hosts: str | None = None
     limit: str | None = None
     simulate: bool = False
@@ -31,7 +31,7 @@ class Options:
     forks: int = 32
     timeout: float = 30.0
     accept_new_host_keys: bool = False
-    state_dir: Path | None = None
+    state_dir: str | Path | None = None
     since: str | None = None
     password: str | None = field(default=None, repr=False)
     sudo_password: str | None = field(default=None, repr=False)
@@ -56,7 +56,7 @@ class Options:
             raise FabricctlError("forks or timeout is out of range.", fix)
 
 
-def state_directory(given: Path | None) -> Path:
+def state_directory(given: str | Path | None) -> Path:
     chosen = given or os.environ.get("FABRICCTL_STATE_DIR")
     if chosen:
         return Path(chosen)
