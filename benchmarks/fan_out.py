@@ -77,8 +77,8 @@ def measure(folder: Path, hosts: Hosts, argv: Sequence[str]) -> tuple[Cost, str]
     if child.returncode:
         said = printed[:3000] + (folder / "errors").read_text(errors="replace")[-3000:]
         sys.exit(f"{' '.join(argv)[:100]} exited with {child.returncode}:\n{said}")
-    used = (now - then for now, then in zip(hosts.cpu(), before, strict=True))
-    return Cost(wall_s, *used, files, threads, memory_kb / 1024), printed
+    controller_s, hosts_s = (now - then for now, then in zip(hosts.cpu(), before, strict=True))
+    return Cost(wall_s, controller_s, hosts_s, files, threads, memory_kb / 1024), printed
 
 
 def check_planned(printed: str, count: int) -> None:
