@@ -200,21 +200,7 @@ class SonicSwitch(ShellSwitch):
         return db
 
     def _counters_db(self) -> Database:
-        names = self._ports()
-        counts = {port: self.counts(port) for port in names}
-        ports = {port: f"oid:0x1{n:012x}" for n, port in enumerate(names)}
-        queue_names = (f"{port}:{queue}" for port in names for queue in range(8))
-        queues = {name: f"oid:0x15{n:012x}" for n, name in enumerate(queue_names)}
-        return {
-            "COUNTERS_PORT_NAME_MAP": ports,
-            "COUNTERS_QUEUE_NAME_MAP": queues,
-            **{f"COUNTERS:{ports[p]}": telemetry.port_stats(counts[p]) for p in names},
-            **{
-                f"COUNTERS:{queues[f'{port}:{queue}']}": stats
-                for port in names
-                for queue, stats in enumerate(telemetry.queue_stats(counts[port]))
-            },
-        }
+        return telemetry.counters_db({port: self.counts(port) for port in self._ports()})
 
     def _state_db(self) -> Database:
         db = {}

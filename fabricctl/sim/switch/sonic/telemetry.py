@@ -1,8 +1,10 @@
 """The entries of COUNTERS_DB and STATE_DB."""
 
 from functools import lru_cache
+from itertools import chain
 
 from fabricctl.sim.counters import BIAS_MA, BOUNDS, CELSIUS, RX_DBM, TX_DBM, Counts
+from fabricctl.sim.switch.sonic.factory import Database
 
 _SENSORS = {"rxpower": RX_DBM, "txpower": TX_DBM, "txbias": BIAS_MA, "temp": CELSIUS}
 THRESHOLDS = {
@@ -10,6 +12,23 @@ THRESHOLDS = {
     for name, sensor in _SENSORS.items()
     for side, level in BOUNDS
 }
+
+
+def counters_db(counts: dict[str, Counts]) -> Database:
+    maps, keys = _objects(tuple(counts))
+    ports = map(port_stats, counts.values())
+    queues = chain.from_iterable(map(queue_stats, counts.values()))
+    return maps | dict(zip(keys, chain(ports, queues), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _objects(names: tuple[str, ...]) -> tuple[Database, list[str]]:
+    """The maps from names to object ids, and the key of each port and then of each queue."""
+    ports = {port: f"oid:0x1{n:012x}" for n, port in enumerate(names)}
+    queue_names = (f"{port}:{queue}" for port in names for queue in range(8))
+    queues = {name: f"oid:0x15{n:012x}" for n, name in enumerate(queue_names)}
+    maps = {"COUNTERS_PORT_NAME_MAP": ports, "COUNTERS_QUEUE_NAME_MAP": queues}
+    return maps, [f"COUNTERS:{oid}" for oid in (*ports.values(), *queues.values())]
 
 
 @lru_cache(maxsize=64)
