@@ -23,6 +23,8 @@ R = TypeVar("R")
 # What a device can do to us. Anything else is a bug of ours.
 TROUBLE = (Rejected, Unreachable, AgentError)
 MOST_READINGS = 4
+# Seconds.
+LONGEST_PAUSE = 15
 
 
 @dataclass
@@ -126,6 +128,16 @@ class Fleet:
             session.close()
             return None
         return session
+
+    def waiting(self, patience: int) -> Iterator[int]:
+        """The seconds waited before each try. The first is at once, and the last at `patience`."""
+        waited = 0
+        yield waited
+        while waited < patience:
+            pause = min(waited + 1, LONGEST_PAUSE, patience - waited)
+            self.transport.sleep(pause)
+            waited += pause
+            yield waited
 
     def each(self, items: Sequence[T], work: Callable[[T], R], activity: str = "") -> list[R]:
         """Unlike `fan_out`, this lets what has started finish when it is interrupted."""

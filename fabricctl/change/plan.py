@@ -60,6 +60,11 @@ class Step:
         return (change for edit in self.edits for change in edit.changes)
 
     @property
+    def net(self) -> list[Change]:
+        """Each setting once, from its first old value to its last new one."""
+        return net_changes([self])[self.device]
+
+    @property
     def commands(self) -> list[Command]:
         return commands_of(self.edits)
 

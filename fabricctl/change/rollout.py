@@ -247,13 +247,14 @@ class Rollout:
 
     def _take_back_unconfirmed(self) -> None:
         """By the journal, which also has the steps that were sent to undo or to settle others."""
-        ours = (e for e in self.journal.unsettled() if e.number >= self._first_entry)
-        for group in _rounds([entry for entry in ours if entry.number not in self._stuck]):
-            self._take_back(group)
+        ours = [e for e in self.journal.unsettled() if e.number >= self._first_entry]
+        # A device's oldest, as settling that settles its undo too.
+        oldest = {entry.step.device: entry for entry in ours}
+        self._take_back(entry for entry in oldest.values() if entry.number not in self._stuck)
 
     def _take_back(self, entries: Iterable[Entry | None]) -> None:
         def take_back(entry: Entry) -> None:
-            self._stuck[entry.number] = self._stepper.take_back(entry, just_sent=True)
+            self._stuck[entry.number] = self._stepper.take_back_unconfirmed(entry)
 
         unsettled = {entry.number for entry in self.journal.unsettled()}
         self.fleet.each([e for e in entries if e and e.number in unsettled], take_back)

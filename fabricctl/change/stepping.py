@@ -2,15 +2,15 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
+from fabricctl.change.aborting import abort, close_undo_of
 from fabricctl.change.document import other_device
 from fabricctl.change.fleet import TROUBLE, Fleet, Login
 from fabricctl.change.guards import busy_hosts, busy_summary, surprises, trespasses
 from fabricctl.change.journal import Entry, Journal, JournalError
-from fabricctl.change.plan import Phase, Step, net_changes
+from fabricctl.change.plan import Phase, Step
 from fabricctl.change.planner import not_saved
 from fabricctl.change.undoing import (
     Key,
@@ -18,11 +18,9 @@ from fabricctl.change.undoing import (
     lapsed,
     reverse,
     reverse_by_value,
-    seemingly_run,
 )
 from fabricctl.change.wiring import Wiring
 from fabricctl.drivers.base import Rejected
-from fabricctl.drivers.host import etc
 from fabricctl.model.findings import Finding, Severity
 from fabricctl.model.settings import Change
 from fabricctl.model.state import DeviceState
@@ -30,7 +28,7 @@ from fabricctl.model.words import listing
 from fabricctl.transport.base import Unreachable
 
 # Seconds. A 400G link can train for a minute, and some switches show a new value a little late.
-LINK_WAIT, VALUE_WAIT, TIMER_MARGIN, LONGEST_PAUSE = 90, 3, 20, 15
+LINK_WAIT, VALUE_WAIT, TIMER_MARGIN = 90, 3, 20
 
 
 @dataclass
@@ -70,7 +68,7 @@ class Stepper:
         self._spare_busy_hosts(moves)
         self._for_each([move for move in moves if not move.failure], self._write)
         patience = min(LINK_WAIT, self.journal.header.flags.undo_timer_s // 2)
-        for waited in self._waiting(patience):
+        for waited in self.fleet.waiting(patience):
             waiting = [move for move in moves if move.open and not move.verified]
             self._read_back(waiting, waited, waited >= patience, confirm=objection is None)
             if not any(move.open and not move.verified for move in moves):
@@ -93,13 +91,27 @@ class Stepper:
             move.by_value, move.entry, move.failure, move.verified = True, None, None, False
             self.carry_out([move])
 
+    def take_back_unconfirmed(self, entry: Entry) -> str | None:
+        """As `take_back`, for any step of this process: it may be the undo of an older open one."""
+        below = next((e for e in self.journal.unsettled() if e.number == entry.undoes), None)
+        if below is None:
+            return self.take_back(entry, just_sent=True)
+        try:
+            close_undo_of(self.fleet, self.journal, below)
+        except (*TROUBLE, JournalError) as error:
+            return _reason(error)
+        return None
+
     def take_back(self, entry: Entry, *, just_sent: bool) -> str | None:
         """Settle a step whose fate is open. Gives the reason if that could not be done.
 
         It is undone, unless an earlier process had seen it through all but the journal's line.
         """
         try:
-            state, has_timer = self._abort(entry.step, patient=just_sent)
+            if just_sent and close_undo_of(self.fleet, self.journal, entry):
+                return None
+            timer_s = self.journal.header.flags.undo_timer_s
+            state = abort(self.fleet, entry.step, timer_s + TIMER_MARGIN if just_sent else 0)
             reversal = reverse(entry.step, state, just_sent=just_sent or _may_be_torn(entry))
             if reversal.unknown:
                 return listing(reversal.unknown, 3)
@@ -108,15 +120,14 @@ class Stepper:
                 with contextlib.suppress(JournalError):
                     self.journal.void(entry)
                 return None
-            whole = not surprises(state, _net(entry.step), written=True)
+            whole = not surprises(state, entry.step.net, written=True)
             saved = state.unsaved is False or not entry.clean
+            has_timer = self.fleet.transaction(state.name).has_timer
             # Undoing a step that is not saved shows whether anything else is unsaved too.
             if not just_sent and whole and saved and (has_timer or entry.undoes is not None):
                 self.journal.done(entry)
                 return None
-            if entry.undoes in (
-                each.number for each in self.journal.unsettled() if _may_be_torn(each)
-            ):
+            if any(e.number == entry.undoes and _may_be_torn(e) for e in self.journal.unsettled()):
                 # No commands lead back to a torn set of files. The step below is settled next.
                 self.journal.void(entry)
                 return None
@@ -124,44 +135,10 @@ class Stepper:
             return _reason(error)
         move = Move(entry.step, entry, urgent=just_sent)
         (self.carry_out if just_sent else self.undo)([move])
-        if move.failure and move.entry:
-            with contextlib.suppress(*TROUBLE):
-                self._abort(entry.step, patient=False)
+        with contextlib.suppress(*TROUBLE, JournalError):
+            if close_undo_of(self.fleet, self.journal, entry):
+                return None
         return move.failure
-
-    def _abort(self, step: Step, *, patient: bool) -> tuple[DeviceState, bool]:
-        """A change that has cut us off lets us in again once its timer has undone it."""
-        patience = self.journal.header.flags.undo_timer_s + TIMER_MARGIN if patient else 0
-        for waited in self._waiting(patience):
-            try:
-                # Aborting is safe to repeat, and one garbled reply must not leave a step open.
-                with contextlib.suppress(Rejected):
-                    return self._abort_once(step)
-                return self._abort_once(step)
-            except Unreachable:
-                activity = f"Waiting for {step.device} to undo its change"
-                self.fleet.progress(activity, waited, patience)
-                if waited >= patience:
-                    raise
-        raise AssertionError("the last wait either returns or raises")
-
-    def _abort_once(self, step: Step) -> tuple[DeviceState, bool]:
-        with self.fleet.login(step.device) as login:
-            login.has_written = True
-            state = login.read_steady(partial(_abort_on, login, step))
-            # A reboot ends the timer, and may have come between a folder and its files.
-            etc.sweep(login.send, seemingly_run(step, state))
-            return state, login.transaction.has_timer
-
-    def _waiting(self, patience: int) -> Iterator[int]:
-        """The seconds waited before each try. The first is at once, and the last at `patience`."""
-        waited = 0
-        yield waited
-        while waited < patience:
-            pause = min(waited + 1, LONGEST_PAUSE, patience - waited)
-            self.fleet.transport.sleep(pause)
-            waited += pause
-            yield waited
 
     def _for_each(self, moves: Sequence[Move], work: Callable[[Move, Login], None]) -> None:
         def guarded(move: Move) -> None:
@@ -214,7 +191,7 @@ class Stepper:
         self.journal.written(move.entry, diff)
 
     def _require_as_planned(self, step: Step, login: Login, state: DeviceState) -> None:
-        if moved := surprises(state, _net(step), written=False):
+        if moved := surprises(state, step.net, written=False):
             raise Rejected(f"it has changed since it was planned: {listing(moved, 3)}")
         for refusal in trespasses(login.device, state, step.changes):
             raise Rejected(f"{refusal.component}: {refusal.summary}")
@@ -268,7 +245,7 @@ class Stepper:
         """False while it is worth looking again."""
         down = [name for name in move.were_up if name not in self._links_up(state)]
         kept = () if move.urgent else self.foreign[state.name].values()
-        if wrong := surprises(state, (*_net(move.step), *kept), written=True):
+        if wrong := surprises(state, (*move.step.net, *kept), written=True):
             if last or (waited >= VALUE_WAIT and not down):
                 raise Rejected(f"the change did not take effect: {listing(wrong, 3)}")
             return False
@@ -294,19 +271,6 @@ class Stepper:
 def _may_be_torn(entry: Entry) -> bool:
     """Boot files outlive the reboot that ends their timer, so an odd set is the step's doing."""
     return entry.status == "begun" and entry.step.phase is Phase.PERSIST
-
-
-def _abort_on(login: Login, step: Step) -> None:
-    try:
-        login.transaction.abort(login.send)
-    except Rejected:
-        # An undo can fail for the very reason that there is nothing to undo.
-        if surprises(login.read(), _net(step), written=False):
-            raise
-
-
-def _net(step: Step) -> list[Change]:
-    return net_changes([step])[step.device]
 
 
 def _reason(error: Exception) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from fabricctl.change.guards import unreadable
-from fabricctl.change.plan import Phase, Step, component, net_changes, stored
+from fabricctl.change.plan import Phase, Step, component, stored
 from fabricctl.drivers.registry import driver_for
 from fabricctl.model.findings import Finding, Severity
 from fabricctl.model.inventory import Device
@@ -67,7 +67,7 @@ def reverse_by_value(step: Step, device: Device, state: DeviceState) -> Reversal
     found = reverse(step, state)
     found.stranded = {
         key: Change(*key, change.new, change.old)
-        for change in net_changes([step])[step.device]
+        for change in step.net
         if stored(state, *(key := (change.port, change.setting))) == change.new != change.old
     }
     found.step = replace(step, edits=())
@@ -81,7 +81,7 @@ def reverse_by_value(step: Step, device: Device, state: DeviceState) -> Reversal
     stays_within = all(
         (key := (change.port, change.setting)) in found.stranded
         and change.new == found.stranded[key].new
-        for change in net_changes([way_back])[step.device]
+        for change in way_back.net
     )
     if stays_within and (step.disruptive or not way_back.disruptive):
         found.step = way_back

@@ -148,3 +148,19 @@ def test_no_step_rests_on_one_reading(tmp_path):
     with Misreading(bench, words, spoil, lambda: next(asked) == last_step) as tap:
         assert bench.apply(limit="leaf1").exit_code == 0
     assert tap.spoil is None and settled(bench) == new
+
+
+@pytest.mark.parametrize("trouble", [NOISE, KeyboardInterrupt()])
+def test_an_undo_whose_save_is_lost_is_saved_and_the_failed_step_is_not_sent_again(
+    tmp_path, trouble
+):
+    bench = on("nxos", tmp_path)
+    old, save = settled(bench), "copy running-config"
+    # The step is saved, but its login drops. So its undo has to be saved too.
+    dropped = in_turn((save, Unreachable("connection reset")))
+    spoiled = in_turn((save, trouble))
+    with Tap(bench, lambda event: None if dropped.left else spoiled(event), dropped) as tap:
+        outcome = bench.apply(limit="leaf1")
+    assert not spoiled.left and not of_kind(outcome, "step-open")
+    assert [str(event.request) for event in tap.events].count("configure terminal") == 2
+    assert settled(bench) == old

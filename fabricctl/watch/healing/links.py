@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, partial
 
-from fabricctl.change.fleet import Login
+from fabricctl.change.fleet import LONGEST_PAUSE, Login
 from fabricctl.change.guards import busy_summary
-from fabricctl.change.stepping import LINK_WAIT, LONGEST_PAUSE
+from fabricctl.change.stepping import LINK_WAIT
 from fabricctl.change.wiring import Wiring
 from fabricctl.drivers.base import Rejected, Shutdown
 from fabricctl.drivers.host import usage
