@@ -116,6 +116,8 @@ def _link_state(ends: dict[Port, PortState], gbps: float | None) -> Results:
     "unsupported",
     "headroom-too-small",
     "ecmp-imbalance",
+    "unmanaged-switch",
+    "unused-override",
 )
 def notes(subject: Subject) -> Results:
     """What the profile engine and the drivers have to say."""

@@ -36,6 +36,16 @@ def test_every_kind_that_is_found_is_listed_and_can_be_selected(site):
     assert {kind for kind, _ in skipping} == kinds - {"mtu-mismatch", "drift"}
 
 
+def test_a_note_of_the_profile_engine_can_be_selected(site):
+    site.edit("os: sonic", "os: unmanaged")
+
+    def kinds(*words):
+        return {finding["kind"] for finding in site.run("audit", *words).json["findings"]}
+
+    assert "unmanaged-switch" in kinds("--only", "unmanaged-switch")
+    assert "unmanaged-switch" not in kinds("--skip", "unmanaged-switch")
+
+
 def test_a_dead_device_is_unchecked_whatever_is_selected(site):
     site.sim("break", "gpu01", "--kind", "unreachable")
     assert site.run("audit", "--only", "link-down").code == 3
