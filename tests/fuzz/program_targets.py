@@ -50,8 +50,12 @@ NodeName=gpu1 Arch=x86_64 CoresPerSocket=1
 RESOLVED = "user ops\nhostname gpu1\nport 22\nuserknownhostsfile /dev/null\nproxycommand nc %h %p\n"
 LOGIN = {
     **dict.fromkeys(("password", "become_pass", "ssh_args", "ssh_extra_args")),
-    "host": "gpu1", "port": 22, "remote_user": "ops", "private_key_file": "~/key",
-    "host_key_checking": True, "ssh_common_args": "-J hop:2022 -o 'HostKeyAlias a' -F config",
+    "host": "gpu1",
+    "port": 22,
+    "remote_user": "ops",
+    "private_key_file": "~/key",
+    "host_key_checking": True,
+    "ssh_common_args": "-J hop:2022 -o 'HostKeyAlias a' -F config",
 }
 VARIABLES = {
     "fabricctl_fabrics": {"compute": {"kind": "roce", "profile": "training"}},

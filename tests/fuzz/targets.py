@@ -352,6 +352,8 @@ class Targets(ProgramTargets):
         is_packed, width = table == "settings", len(row)
         inner = row.pop() if is_packed or table == "incidents" else ""
         inner = zlib.decompress(inner).decode() if is_packed else inner
+        # Their order depends on the second in which each step of the run fell.
+        inner = re.sub(r'(?<="changes_before": )\[.*?\]', '["leaf1:swp1 mtu: 1 -> 2"]', inner)
 
         def read(text):
             self._restore()

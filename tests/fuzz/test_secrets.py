@@ -24,8 +24,8 @@ from fabricctl.watch.watcher import Watcher
 from tests.change.bench import Bench
 from tests.fuzz import fabrics
 from tests.infiniband.test_ufm import TOKEN, listener, ufm  # noqa: F401
-from tests.monitoring.support import Webhook, eventually
-from tests.support import fabricctl
+from tests.monitoring.support import Webhook
+from tests.support import fabricctl, until
 from tests.transport.test_sudo import HERE, SECRET, sudo  # noqa: F401
 
 LOGIN, ENABLE, HOOK = "planted-login", "planted-enable", "planted-hook"
@@ -186,7 +186,7 @@ def test_a_receivers_url(search, monkeypatch):
         run = Watcher.run
 
         def until_refused(watcher, seconds):
-            eventually(lambda: run(watcher, 0.1) or hook.refused)
+            until(lambda: run(watcher, 0.1) or hook.refused, "the receiver is tried")
 
         monkeypatch.setattr(Watcher, "run", until_refused)
         # A finding is told only after a second audit, which is otherwise 30 s later.

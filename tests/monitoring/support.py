@@ -6,7 +6,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from fabricctl.model.findings import Bandwidth, Finding, Latency, Report, Severity, Unchecked
 from fabricctl.watch.base import Cycle, Incident
 from tests.services.daemons import program
-from tests.support import until
 
 HOSTILE = '<script>"a"\\b\n</script> <!channel> @everyone \x1b[2J \udc80'
 
@@ -45,10 +44,6 @@ def promtool(*args, given=None):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def eventually(condition):
-    return until(condition, "what the test waits for")
 
 
 class Webhook:
