@@ -66,7 +66,7 @@ class Routes:
             return False
         if self.graph.may_detour(self.heads[route[0][0]]):
             return True
-        if all(map(self.down.isdisjoint, route)):
+        if not self.down or all(map(self.down.isdisjoint, route)):
             return False
         return not self.connected([tuple(n for n in step if n not in self.down) for step in route])
 

@@ -1,7 +1,7 @@
 """Directed links and equal-cost shortest paths."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,7 @@ class Graph:
         self.head = far + (far >= len(self.switches))
         remembered = lru_cache(max(16, 2**26 // (len(self.switches) + 1)))
         self._distances, self._searched = remembered(self._distances_to), remembered(self._search)
+        self._is_direct = cache(self._leads_only_to_hosts)
 
     def __len__(self) -> int:
         return len(self.ports)
@@ -120,7 +121,8 @@ class Graph:
             # Traffic from one start that meets again goes on as one.
             nodes, arrivals = np.unique(self.head[links], return_inverse=True)
             met, which = np.unique(rows * len(nodes) + arrivals[taken], return_inverse=True)
-            (rows, places), shares = np.divmod(met, len(nodes)), np.bincount(which, shares)
+            rows, places = np.divmod(met, len(nodes))
+            shares = np.asarray(np.bincount(which, shares), np.float64)
         shares, rows, links = map(np.concatenate, zip(*found, strict=True))
         return csr_array((shares, (rows, links)), shape=(len(starts), len(self)))
 
@@ -143,8 +145,7 @@ class Graph:
         switch = self.inventory.switches.get(self.switches[node]) if self.is_switch(node) else None
         return switch is not None and self.inventory.fabrics[switch.fabric].routing != "shortest"
 
-    def _is_direct(self, nic: Port) -> bool:
-        """Whether its cables all lead to hosts."""
+    def _leads_only_to_hosts(self, nic: Port) -> bool:
         node = self.source(nic)
         return node is not None and not self.is_switch(int(self.head[self.out_of(node)].min()))
 
@@ -243,5 +244,5 @@ class Graph:
 
 def _runs(firsts: Ints, lengths: Ints) -> Ints:
     """`range(first, first + length)` for each, joined."""
-    ends = lengths.cumsum()
-    return (firsts + lengths - ends).repeat(lengths) + np.arange(lengths.sum())
+    shifts: Ints = (firsts + lengths - lengths.cumsum()).repeat(lengths)
+    return shifts + np.arange(len(shifts))
