@@ -2,6 +2,7 @@
 
 A line's shape is what is left without its digits and hex letters. A log has millions of lines but
 few shapes, so each shape is looked up once, and whole blocks are then sorted by set operations.
+Where there are more shapes than can be kept, only the lines with some rule's word are given one.
 """
 
 import re
@@ -22,11 +23,15 @@ PATIENCE = {Flood.SAMPLE: 200, Flood.DISTINCT: 2_000, Flood.ALL: 100_000}
 MOST_SIFTED, STRIDE = 200_000, 16
 MOST_DISTINCT = 40_000
 MOST_SHAPE_BYTES = 2**24
+# Where shapes do not recur, so many blocks go by before all lines get one again.
+UNLIKE_BLOCKS = 31
 MOST_FOLLOWED = 200_000
 MOST_WORD_SETS = 4_096
 WINDOW = 2_000
 
 _NOISE = b"0123456789abcdef"
+# No line has this shape.
+_WORDLESS = b"\n"
 # NCCL's HOST:PID:TID, the [HOST:PID:...] of UCX and Open MPI, and syslog's.
 _HOST = re.compile(
     r"(?<![\w.-])(?:(\w[\w.-]*+):\d++:\d++ \[-?\d+\] "
@@ -63,6 +68,7 @@ class Scanner:
         self._rules_with = lru_cache(MOST_WORD_SETS)(self._find_rules)
         self._known: set[bytes] = set()
         self._known_bytes = 0
+        self._overflowed, self._unlike_blocks = False, 0
         self._live: dict[bytes, Rule] = {}
         self._uses: Counter[Rule] = Counter()
         self._distinct: dict[object, Clue | None] = {}
@@ -88,12 +94,20 @@ class Scanner:
         return any(self._matches(text, followed=False))
 
     def _scan_block(self, reading: Reading, block: bytes, number: int) -> int:
-        shapes = block.translate(None, _NOISE).split(b"\n")
+        lines: list[bytes] = []
+        if unlike := self._unlike_blocks > 0:
+            self._unlike_blocks -= 1
+            lines = block.split(b"\n")
+            shapes = [_WORDLESS] * len(lines)
+            for place in self._hopeful(block, lines):
+                shapes[place] = lines[place].translate(None, _NOISE)
+        else:
+            shapes = block.translate(None, _NOISE).split(b"\n")
         present = set(shapes)
         sources = self._case.files[reading.line.file]
         if present <= self._known and self._live.keys().isdisjoint(present) and not reading.follow:
             return len(shapes)
-        lines = block.split(b"\n")
+        lines = lines or block.split(b"\n")
         if novel := not present <= self._known:
             self._learn(present, shapes, lines)
         rules = list(map(self._live.get, shapes))
@@ -109,7 +123,7 @@ class Scanner:
                 wanted += places
             elif rule.flood is Flood.DISTINCT:
                 self._uses[rule] += len(places)
-                thin = not novel and self._is_stale(rule, block)
+                thin = not (novel or unlike) and self._is_stale(rule, block)
                 counts = self._sift(
                     reading, rule, places[:: STRIDE if thin else 1], shapes, lines, keys
                 )
@@ -139,17 +153,24 @@ class Scanner:
     def _learn(self, present: set[bytes], shapes: list[bytes], lines: list[bytes]) -> None:
         if self._known_bytes > MOST_SHAPE_BYTES:
             self._known, self._live, self._known_bytes = set(), {}, 0
+            self._overflowed = True
         fresh = list(present - self._known)
         self._known.update(fresh)
         self._known_bytes += sum(map(len, fresh)) + 100 * len(fresh)
         examples = list(map(dict(zip(shapes, lines, strict=True)).__getitem__, fresh))
-        text = b"\n".join(examples)
-        marked = [n for n, line in enumerate(examples) if b"@" in line] if b"@" in text else []
-        if b"\x1b" in text or b"^" in text or b"#" in text or b"\\" in text:
-            text = _ESCAPE.sub(b"", text).replace(b"\\n", b" ")
-        for place in self._sieve.places(text).union(marked):
+        hopeful = self._hopeful(b"\n".join(examples), examples)
+        for place in hopeful:
             if rule := self._first_fit(examples[place]):
                 self._live[fresh[place]] = rule
+        if self._overflowed and len(fresh) - len(hopeful) > len(lines) / 2:
+            self._unlike_blocks = UNLIKE_BLOCKS
+
+    def _hopeful(self, text: bytes, lines: list[bytes]) -> set[int]:
+        """The places of the lines that have some rule's word."""
+        marked = [n for n, line in enumerate(lines) if b"@" in line] if b"@" in text else []
+        if b"\x1b" in text or b"^" in text or b"#" in text or b"\\" in text:
+            text = _ESCAPE.sub(b"", text).replace(b"\\n", b" ")
+        return self._sieve.places(text).union(marked)
 
     def _first_fit(self, line: bytes) -> Rule | None:
         for part in _parts(line):
