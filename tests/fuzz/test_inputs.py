@@ -71,6 +71,7 @@ FOUND = [
     ("ssh_configuration", "2022", "9" * 5000),
     ("ansible_variables", "training", r"\udc80"),
     ("rocm_nodes", "1216", "9" * 5000),
+    ("launched_ranks", r"(?<=code )137|(?<=status )3|(?<=proxy-id )1|8192", "9" * 5000),
     # Each of these took time that grew with the square of its length.
     ("cable_list", r"\Z", "\n" * 300_000),
     ("ansible_inventory", r"(?s).+", " " * 500_000 + "!"),

@@ -16,8 +16,8 @@ _REPORT = (
     'echo "fabricctl: began with memlock $(ulimit -l) $(grep CapEff /proc/self/status)" >&2; '
     '"$@"; set -- $?; echo "fabricctl: ended with status $1" >&2; exit $1'
 )
-BEGAN = re.compile(r"fabricctl: began with memlock (\w*)(?: CapEff:\s*([0-9a-f]+))?")
-ENDED = re.compile(r"fabricctl: ended with status (\d+)")
+BEGAN = re.compile(r"fabricctl: began with memlock (\w{0,20})(?: CapEff:\s*([0-9a-f]+))?")
+ENDED = re.compile(r"fabricctl: ended with status (\d{1,9})")
 _RELAY = "FABRICCTL_LAUNCH"
 
 
@@ -111,7 +111,9 @@ class Hydra(Launcher):
         return words
 
     def daemons(self, out: str, nodes: Sequence[str]) -> Iterator[tuple[str, str]]:
-        asked = re.findall(r"(?m)^HYDRA_LAUNCH: (\S*hydra_pmi_proxy .*--proxy-id (\d+)) *\n", out)
+        asked = re.findall(
+            r"(?m)^HYDRA_LAUNCH: (\S*hydra_pmi_proxy .*--proxy-id (\d{1,9})) *\n", out
+        )
         for line, number in asked:
             if int(number) < len(nodes):
                 yield nodes[int(number)], line
@@ -152,7 +154,7 @@ class Srun(Launcher):
 def _with_first_status(err: str) -> str:
     """In ending a step, srun may drop the failed rank's last line. Its own account stands in."""
     first = re.search(r"(?m)^srun: error: \S+: tasks? (\S+): (.*)", err)
-    code = first and re.fullmatch(r"Exited with exit code (\d+)", first[2])
+    code = first and re.fullmatch(r"Exited with exit code (\d{1,9})", first[2])
     if not (first and code and first[1].isdecimal()):
         return err
     line = f"{first[1]}: fabricctl: ended with status {code[1]}\n"
