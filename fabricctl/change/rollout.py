@@ -23,7 +23,7 @@ from fabricctl.change.outcome import Outcome, Status
 from fabricctl.change.plan import Phase, Plan, Step, net_changes, stored
 from fabricctl.change.planner import merged
 from fabricctl.change.stepping import Move, Stepper
-from fabricctl.change.undoing import left_alone
+from fabricctl.change.undoing import Key, left_alone
 from fabricctl.change.wiring import Wiring
 from fabricctl.model.errors import FabricctlError
 from fabricctl.model.findings import Finding, Report, Severity, Unchecked
@@ -300,7 +300,18 @@ class Rollout:
     def _left(self) -> Iterator[Finding]:
         yield from steps_left(self.fleet, self.journal)
         for name, foreign in self._stepper.foreign.items():
-            yield from left_alone(name, foreign.values(), self._stepper.stranded[name].values())
+            back = self._as_before_the_run(name) if self.journal.rolling_back and foreign else ()
+            theirs, stranded = (
+                [change for key, change in left.items() if key not in back]
+                for left in (foreign, self._stepper.stranded[name])
+            )
+            yield from left_alone(name, theirs, stranded)
+
+    def _as_before_the_run(self, name: str) -> set[Key]:
+        """A reboot can take a value back past several steps at once, which is no one's change."""
+        steps = (e.step for e in self.journal.entries if e.step.device == name and e.undoes is None)
+        state, changes = self.fleet.states[name], net_changes(steps)[name]
+        return {(c.port, c.setting) for c in changes if stored(state, c.port, c.setting) == c.old}
 
     def _outcome(self, status: Status) -> Outcome:
         failed = failed_moves((*self._moves, *self._peer_moves), self.journal, self._stuck)

@@ -6,6 +6,7 @@ import pytest
 
 from fabricctl.api._change import unlock_run
 from fabricctl.transport.base import Unreachable
+from tests.change.bench import Bench, one_host
 from tests.change.campaign.oracle import settled
 from tests.change.tap import Tap
 from tests.change.test_garbled import NOISE, Misreading, instead, on
@@ -164,3 +165,22 @@ def test_an_undo_whose_save_is_lost_is_saved_and_the_failed_step_is_not_sent_aga
     assert not spoiled.left and not of_kind(outcome, "step-open")
     assert [str(event.request) for event in tap.events].count("configure terminal") == 2
     assert settled(bench) == old
+
+
+def test_a_value_that_a_reboot_restores_during_a_rollback_is_blamed_on_no_one(tmp_path):
+    """The run moves it twice, so its old value is neither end of the later step."""
+    earlier = ", mode: lossy, settings: {data.priority: 4, data.dscp: 34}"
+    bench = Bench(tmp_path, one_host(adapter="thor", fabric=earlier).replace("training", "storage"))
+    bench.apply()
+    old = settled(bench)
+    bench.rewrite(one_host(adapter="thor", fabric=", mode: lossy").replace("training", "hpc"))
+    bench.apply()
+
+    def after(event):
+        if (event.kind, event.step) == ("confirm", 1):
+            bench.fabric.device("gpu01").reboot()
+
+    with Tap(bench, after=after):
+        outcome = bench.rollback()
+    assert outcome.status == "rolled-back" and not outcome.report.findings
+    assert settled(bench).rebooted == old.rebooted
