@@ -1,6 +1,6 @@
 """Seeded rollouts on small simulated fabrics, under disconnects, hangs, garbage, reboots and kills.
 
-    python benchmarks/fault_campaign.py [--runs 1000] [--seed 0] [--density 1]
+    python benchmarks/fault_campaign.py [--runs 1000] [--seed 900000] [--density 1]
 
 Rollouts take the seeds from --seed up. One replays alone, and tells its whole story, with
 `--runs 1 --seed SEED`. The exit code is 1 if any breaks a rule: see docs/changing.md.
@@ -28,7 +28,7 @@ def table(title: str, counts: Counter[tuple[str, str]]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=900_000)
     parser.add_argument(
         "--density",
         type=int,
