@@ -13,7 +13,7 @@ from fabricctl.model.errors import FabricctlError
 from fabricctl.model.options import Options
 from fabricctl.model.requests import Cli
 from fabricctl.sim.transport import SimSession
-from tests.fuzz.targets import PAIR
+from tests.fuzz.workspace import PAIR
 from tests.support import fabricctl
 
 HOSTILE = (
